@@ -1,0 +1,1 @@
+"""Derive, fit and check regression models."""

@@ -1,0 +1,77 @@
+"""What one cell means: a number in either decimal convention, a gap, or text."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+# A gap in any column. Among numbers there are more spellings, but those can be real categories.
+GAPS = frozenset({"", "nan", "NaN", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!"})
+NUMBER_GAPS = GAPS | {"NA", "N/A", "n/a", "null", "NULL", "None", "-", "--", "–", "—", "?", "."}
+_WORDS = {gap.lower(): math.nan for gap in NUMBER_GAPS} | {"true": 1.0, "false": 0.0}
+_WORDS |= {
+    sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
+}
+_TYPOGRAPHY = str.maketrans("−－＋．，’\u00a0\u202f\u2009", "--+.,'   ")
+_WITH_POINT = re.compile(
+    r"[-+]?(?:(?:\d+|[1-9]\d{0,2}([, '])(?:\d{2,3}\1)*\d{3})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+)
+_SWAP_MARKS = str.maketrans(".,", ",.")
+
+Readings = tuple[float | None, float | None]
+
+
+def readings(cell: Any) -> Readings:
+    """The cell's value with a decimal point and with a decimal comma; None where it has none."""
+    if isinstance(cell, Real | Decimal | np.bool_):
+        return float(cell), float(cell)
+    text = label(cell)
+    if (word := _WORDS.get(text.lower())) is not None:
+        return word, word
+    if not text.isascii():
+        text = text.translate(_TYPOGRAPHY)
+    return _number(text), _number(text.translate(_SWAP_MARKS))
+
+
+def _number(text: str) -> float | None:
+    match = _WITH_POINT.fullmatch(text)
+    return match and float(text.replace(match[1], "") if match[1] else text)
+
+
+def is_number(reading: Readings) -> bool:
+    return any(value is not None and not math.isnan(value) for value in reading)
+
+
+def is_ambiguous(reading: Readings) -> bool:
+    """Whether the cell is like 152.000, a different number in each convention."""
+    return None not in reading and reading[0] != reading[1] and is_number(reading)
+
+
+def decimal_mark(column: Iterable[Readings]) -> str | None:
+    """The mark that most cells of a column prove, as 12.5 and 1,000,000 do."""
+    votes = [comma is None for point, comma in column if (point is None) != (comma is None)]
+    return None if not votes else "." if 2 * sum(votes) >= len(votes) else ","
+
+
+def label(cell: Any) -> str:
+    """The cell as text, the same however it was stored or padded."""
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="backslashreplace")
+    if isinstance(cell, str):
+        return " ".join(unicodedata.normalize("NFC", cell).replace("\0", "").split())
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+        return ""
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+
+
+def fold(name: str) -> str:
+    """A name without its letter case, padding, and the difference between space and underscore."""
+    plain = unicodedata.normalize("NFKC", name).casefold().replace("\ufeff", "")
+    return " ".join(plain.replace("_", " ").split())

@@ -1,0 +1,259 @@
+"""Which columns a model's names stand for."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..errors import SymgdError
+from .cells import fold
+from .columns import read_column
+from .table import Table, as_table, listing
+
+# Per vector name, either {"width": n} for a plain array,
+# or {"columns": [name, ...], "levels": {name: [level, ...]}} for named columns.
+Layout = dict[str, dict]
+
+_UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?")
+_IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|index|idx|row|rownames|no\.|nr\.?|#)|.*[a-z]I[dD]")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The names that a model needs from the data."""
+
+    scalars: tuple[str, ...]  # one numeric column each
+    vectors: tuple[str, ...]  # the x of each dot(w, x)
+    parameters: tuple[str, ...]  # taken as parameters by default naming
+    constants: tuple[str, ...] = ()
+    features: Sequence[str] | Mapping[str, Sequence[str]] | None = None
+    target: tuple[str, ...] = ()
+
+
+@dataclass
+class Source:
+    """Columns of a table. `whole` marks the one entry that has the vector's own name."""
+
+    table: Table
+    positions: list[int]
+    whole: bool = False
+    within: int | None = None  # where `table` is, if it is a frame inside the data
+
+    @property
+    def names(self) -> list[str]:
+        return [self.table.names[position] for position in self.positions]
+
+
+def labels(layout: Layout, vector: str) -> list[str]:
+    """One label for each column of a vector's matrix."""
+    entry = layout[vector]
+    if "width" in entry:
+        return [f"{vector}[{j}]" for j in range(entry["width"])]
+    result = []
+    for name in entry["columns"]:
+        levels = entry["levels"].get(name)
+        result += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
+    return result
+
+
+class _Finder:
+    """Looks names up in a table: exactly, or else ignoring case and spacing."""
+
+    def __init__(self, table: Table, wanted: Sequence[str]):
+        self.table = table
+        self.exact: dict[str, list[int]] = {}
+        for position, name in enumerate(table.names):
+            self.exact.setdefault(name, []).append(position)
+        self.wanted = set(wanted)
+        self.taken: dict[int, str] = {}
+
+    @cached_property
+    def loose(self) -> dict[str, list[int]]:
+        # A formula with both t and T must not read column T twice.
+        loose: dict[str, list[int]] = {}
+        for position, name in enumerate(self.table.names):
+            if name not in self.wanted:
+                loose.setdefault(fold(name), []).append(position)
+        return loose
+
+    def get(self, name: str) -> int | None:
+        found = self.exact.get(name) or self.loose.get(fold(name))
+        if not found:
+            return None
+        if len(found) > 1:
+            columns = " and ".join(f"{p + 1} ({self.table.names[p]!r})" for p in found[:5])
+            raise SymgdError(
+                f"{name!r} is ambiguous: it matches columns {columns} of "
+                f"{self.table.place.source}. Give each column a name of its own."
+            )
+        if (other := self.taken.setdefault(found[0], name)) != name:
+            raise SymgdError(
+                f"{other!r} and {name!r} both match column {self.table.names[found[0]]!r}. "
+                "Write each name exactly as its column has it."
+            )
+        return found[0]
+
+    def need(self, name: str, advice: str) -> int:
+        if (position := self.get(name)) is not None:
+            return position
+        names = self.table.names
+        unused = {fold(other): other for other in names if other not in self.wanted}
+        close = [unused[match] for match in difflib.get_close_matches(fold(name), unused)]
+        sentences = [
+            f"There is no column {name!r} in {self.table.place.source}.",
+            self.table.remark,
+            f"Did you mean {listing(close)}?" if close else "",
+            f"The columns are {listing(names)}." if names else "",
+            advice,
+        ]
+        raise SymgdError(" ".join(filter(None, sentences)))
+
+
+def resolve(
+    table: Table, request: Request, layout: Layout | None
+) -> tuple[dict[str, int], dict[str, Source]]:
+    """The position of each scalar name's column, and the columns of each vector name."""
+    if layout is None:
+        listed = _listed_features(request)
+    else:
+        listed = {v: layout[v].get("columns") or labels(layout, v) for v in request.vectors}
+    features = [name for names in listed.values() for name in names]
+    finder = _Finder(table, [*request.scalars, *request.vectors, *features])
+    if layout is None:
+        _refuse_shadows(finder, request)
+
+    scalars = {}
+    for name in request.scalars:
+        advice = f"If {name} is a parameter, list all the parameters with params= (--params)."
+        if name in request.target:
+            advice = "The left side of the formula names the column to predict."
+        scalars[name] = finder.need(name, advice if layout is None else "The fit needs it.")
+
+    vectors, defaulted = {}, []
+    for name in request.vectors:
+        own = finder.exact.get(name) or finder.loose.get(fold(name))
+        value = table.column(own[0]) if own else None
+        wanted = listed.get(name)
+        if (inner := as_table(value)) is not None:
+            vectors[name] = replace(_from_frame(inner, name, wanted), within=finder.get(name))
+        elif own and (wanted is None or (layout and _stands_for_all(finder, value, wanted))):
+            vectors[name] = Source(table, [finder.need(name, "")], whole=True)
+        elif wanted is not None:
+            advice = f"It is one of the features of {name}."
+            vectors[name] = Source(table, [finder.need(column, advice) for column in wanted])
+        elif name in ("x", "X") and not defaulted:
+            defaulted.append(name)
+        else:
+            finder.need(
+                name,
+                f"Name the columns of {name} with features= (--features) or, if it is a "
+                "parameter, list all the parameters with params= (--params).",
+            )
+    for name in defaulted:
+        vectors[name] = _other_columns(finder, name)
+    if layout is None:
+        _refuse_target_as_feature(table, request, scalars, vectors)
+    return scalars, {name: vectors[name] for name in request.vectors}
+
+
+def _stands_for_all(finder: _Finder, value: Any, wanted: Sequence[str]) -> bool:
+    """In a prediction, whether the entry with a vector's name replaces the fit's named columns."""
+    absent = not any(name in finder.exact or fold(name) in finder.loose for name in wanted)
+    return absent or (getattr(value, "ndim", 1) == 2 and value.shape[1] > 1)
+
+
+def _listed_features(request: Request) -> dict[str, list[str]]:
+    features: Any = request.features
+    if features is None:
+        return {}
+    if not request.vectors:
+        raise SymgdError("features= names the columns of x in dot(w, x), but the model has no dot.")
+    if not isinstance(features, Mapping):
+        if len(request.vectors) > 1:
+            raise SymgdError(
+                f"The model has dot terms over {listing(request.vectors)}, so features= must say "
+                f"which it means: features={{{request.vectors[0]!r}: [...]}}."
+            )
+        features = {request.vectors[0]: features}
+    listed = {}
+    for vector, names in features.items():
+        if vector not in request.vectors:
+            raise SymgdError(
+                f"features= has {vector!r}, but the dot terms use {listing(request.vectors)}."
+            )
+        listed[vector] = [names] if isinstance(names, str) else [str(name) for name in names]
+        if not 0 < len(listed[vector]) == len(set(listed[vector])):
+            raise SymgdError(f"features= must name at least one column for {vector}, each once.")
+    return listed
+
+
+def _refuse_shadows(finder: _Finder, request: Request) -> None:
+    for name in request.parameters:
+        if name in finder.exact:
+            raise SymgdError(
+                f"{name!r} is a column of {finder.table.place.source}, but by its name the formula "
+                "takes it for a parameter. List the parameters with params= (--params) to say "
+                "which it is, or rename one of the two."
+            )
+    for name in request.constants:
+        if name in finder.exact:
+            raise SymgdError(
+                f"{name!r} is both a constant of the model and a column of "
+                f"{finder.table.place.source}. Rename one of the two, or remove the constant."
+            )
+
+
+def _refuse_target_as_feature(
+    table: Table, request: Request, scalars: dict[str, int], vectors: dict[str, Source]
+) -> None:
+    # With several names on the left, as in y/x, one of them may well be a feature too.
+    for name in request.target if len(request.target) == 1 else ():
+        if any(s.table is table and scalars.get(name) in s.positions for s in vectors.values()):
+            raise SymgdError(f"{name!r} is the column to predict. Remove it from the features.")
+
+
+def _from_frame(frame: Table, vector: str, wanted: Sequence[str] | None) -> Source:
+    finder = _Finder(frame, wanted or ())
+    if wanted is None:
+        return _other_columns(finder, vector)
+    return Source(frame, [finder.need(name, f"The model's {vector} needs it.") for name in wanted])
+
+
+def _other_columns(finder: _Finder, vector: str) -> Source:
+    """Every column that the model does not otherwise use."""
+    table = finder.table
+    others = [p for p in range(len(table.names)) if p not in finder.taken]
+    positions = [finder.need(table.names[p], "") for p in others if _is_feature(table, p, vector)]
+    if not positions:
+        raise SymgdError(
+            f"No column of {table.place.source} is left for {vector}. Add the features to the data."
+        )
+    return Source(table, positions)
+
+
+def _is_feature(table: Table, position: int, vector: str) -> bool:
+    """False for an index that pandas or R saved. Refuses other columns that only label the rows."""
+    name = table.names[position]
+    if name.startswith("__index_level_"):
+        return False
+    unnamed = _UNNAMED.fullmatch(name)
+    if not (unnamed or _IDENTIFIER.fullmatch(name)):
+        return True
+    values = read_column(table.column(position), name, table, "either")
+    numbers = values if isinstance(values, np.ndarray) else values.codes
+    whole = np.array_equal(numbers, numbers.round(), equal_nan=True)
+    if unnamed and position == 0 and whole and len(np.unique(numbers)) == numbers.size:
+        return False
+    if unnamed or (whole and numbers is values):
+        problem = "has no name" if unnamed else "looks like an identifier"
+        raise SymgdError(
+            f"Column {position + 1} ({name!r}) {problem}, and {vector} would take it as a "
+            "feature. Remove it, or name the columns to use with features= (--features)."
+        )
+    return True

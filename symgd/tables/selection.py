@@ -1,0 +1,179 @@
+"""From the user's data to the arrays of one fit or one prediction."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import SymgdError
+from .columns import Categories, choose_levels
+from .files import check_decimal, read_table
+from .names import Layout, Request, labels
+from .reading import Piece, Reading, surely_finite
+from .table import FLOAT, Places, Table, as_table, is_pandas, listing, quoted
+
+MAX_INDICATOR_CELLS = 500_000_000
+
+
+@dataclass
+class Selection:
+    """Float64 arrays by the model's names. They may be the caller's own: never write to them."""
+
+    columns: dict[str, np.ndarray]
+    matrices: dict[str, np.ndarray]
+    layout: Layout
+    rows: int
+    dropped: int = 0
+    kept: np.ndarray | None = None  # the rows of the data that remain, if any were dropped
+    places: Places = field(default=Places(), repr=False)
+
+    def place(self, row: int) -> str:
+        """Where a row of these arrays is in the user's data."""
+        return self.places(int(row if self.kept is None else self.kept[row]))
+
+
+def select(
+    data: Any,
+    request: Request,
+    *,
+    missing: str = "error",
+    layout: Layout | None = None,
+    scan: bool = True,
+    decimal: str | None = None,
+) -> Selection:
+    """The arrays that `request` names. With the `layout` of a fit, the same ones from new data.
+
+    `scan=False` leaves it to the caller to notice NaN and infinity in 2-D float64 arrays.
+    """
+    check_missing(missing)
+    if type(data) is dict and (ready := _ready_arrays(data, request, layout, scan, missing)):
+        return ready
+    table = _open(data, request, layout, decimal)
+    reading = Reading(table, request, layout, missing, scan)
+    if reading.rows == 0:
+        cause = ": each has a missing value in a column that is used" if reading.dropped else ""
+        raise SymgdError(f"There are no rows to use in {table.place.source}{cause}.")
+    return assemble(reading)
+
+
+def check_missing(missing: str) -> None:
+    if missing not in ("error", "drop"):
+        raise SymgdError(f'missing must be "error" or "drop", not {missing!r}.')
+
+
+def _ready_arrays(
+    data: dict, request: Request, layout: Layout | None, scan: bool, missing: str
+) -> Selection | None:
+    """A shortcut for clean float64 arrays, where a whole fit may take only microseconds."""
+    names = data.keys()
+    if request.features is not None:
+        return None
+    if not (names.isdisjoint(request.parameters) and names.isdisjoint(request.constants)):
+        return None
+    columns, matrices, found, lengths = {}, {}, {}, set()
+    for name in request.scalars:
+        column = columns[name] = data.get(name)
+        if not (_is_ready(column, 1) and surely_finite(column)):
+            return None
+        lengths.add(len(column))
+    for name in request.vectors:
+        matrix = matrices[name] = data.get(name)
+        if not _is_ready(matrix, 2) or ((scan or missing == "drop") and not surely_finite(matrix)):
+            return None
+        lengths.add(len(matrix))
+        found[name] = {"width": matrix.shape[1]}
+    if len(lengths) != 1 or layout not in (None, found):
+        return None
+    return Selection(columns, matrices, found, lengths.pop())
+
+
+def _is_ready(value: Any, ndim: int) -> bool:
+    return (
+        type(value) is np.ndarray and value.dtype is FLOAT and value.ndim == ndim and value.size > 0
+    )
+
+
+def _open(data: Any, request: Request, layout: Layout | None, decimal: str | None) -> Table:
+    if isinstance(data, str | os.PathLike):
+        return read_table(data, decimal=decimal)
+    names = request.scalars + request.vectors
+    if layout is not None and is_pandas(data, "Series") and data.index.inferred_type == "string":
+        wanted = {*names, *(name for entry in layout.values() for name in entry.get("columns", ()))}
+        data = data.to_dict() if wanted & {*data.index} else data  # one row of a frame
+    table = as_table(data)
+    if table is None and layout is not None and len(names) <= 1 and data is not None:
+        table = Table(names or ("data",), lambda _: data)
+    if table is None:
+        example = ", ".join(f"{name!r}: ..." for name in names[:6])
+        raise SymgdError(
+            f"The data needs named columns, which a {type(data).__name__} does not have. Pass a "
+            f"dict such as {{{example}}}, a data frame or the path of a file."
+        )
+    return table if decimal is None else replace(table, decimal=check_decimal(decimal))
+
+
+def assemble(reading: Reading) -> Selection:
+    layout = _learn_layout(reading) if reading.layout is None else reading.layout
+    columns = {name: piece.values for name, piece in reading.scalars.items()}
+    result = Selection(
+        columns, {}, layout, reading.rows, reading.dropped, reading.kept, reading.place
+    )
+    for vector, pieces in reading.vectors.items():
+        result.matrices[vector] = _matrix(vector, pieces, result)
+    return result
+
+
+def _learn_layout(reading: Reading) -> Layout:
+    layout: Layout = {}
+    for vector, source in reading.sources.items():
+        names = [name for piece in reading.vectors[vector] for name in piece.names]
+        is_array = source.whole and names != source.names
+        layout[vector] = {"width": len(names)} if is_array else {"columns": names, "levels": {}}
+    for vector, name, text in reading.text_columns():
+        alone = reading.sources[vector].whole
+        layout[vector]["levels"][name] = choose_levels(name, text.counts(), text.declared, alone)
+    return layout
+
+
+def _matrix(vector: str, pieces: list[Piece], selection: Selection) -> np.ndarray:
+    if len(pieces) == 1 and isinstance(values := pieces[0].values, np.ndarray):
+        return values if values.ndim == 2 else values[:, None]
+    names = labels(selection.layout, vector)
+    entry = selection.layout[vector]
+    sources = entry.get("columns", names)
+    if not names:
+        raise SymgdError(f"{listing(sources)} has only one level, so {vector} has nothing to fit.")
+    if (len(names) - len(sources)) * selection.rows > MAX_INDICATOR_CELLS:
+        raise SymgdError(
+            f"The categories of {vector} need {len(names):,} columns of {selection.rows:,} rows, "
+            f"above the limit of {MAX_INDICATOR_CELLS:,} cells. Merge the rare levels."
+        )
+    matrix = np.zeros((selection.rows, len(names)), order="F")
+    start = 0
+    for name, piece in zip(sources, pieces, strict=True):
+        if not isinstance(piece.values, Categories):
+            matrix[:, start] = piece.values
+            start += 1
+        elif levels := entry["levels"].get(name):
+            codes = _level_codes(name, piece.values, levels, selection)
+            rows = np.flatnonzero(codes)
+            matrix[rows, start + codes[rows] - 1] = 1.0
+            start += len(levels) - 1
+    return matrix
+
+
+def _level_codes(
+    name: str, text: Categories, levels: list[str], selection: Selection
+) -> np.ndarray:
+    position = {level: code for code, level in enumerate(levels)}
+    codes = np.array([position.get(level, -1) for level in text.levels], dtype=np.intp)[text.codes]
+    if (codes < 0).any():
+        row = int(codes.argmin())
+        raise SymgdError(
+            f"Column {name!r} has the level {quoted(text.levels[text.codes[row]])} at "
+            f"{selection.place(row)}, which the fit has not seen. Use one of {listing(levels)}."
+        )
+    return codes

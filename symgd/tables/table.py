@@ -1,0 +1,116 @@
+"""One view of dicts, structured arrays, data frames and files: named columns, read on demand."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..errors import SymgdError
+
+FLOAT = np.dtype(np.float64)
+
+
+@dataclass(frozen=True)
+class Places:
+    """Says where a row is, in the terms of the place the user keeps it."""
+
+    wording: str = "row {row} (index {label})"
+    labels: Any = None
+    source: str = "the data"
+
+    def __call__(self, row: int) -> str:
+        label = row if self.labels is None else self.labels[row]
+        return self.wording.format(row=row + 1, label=label, source=self.source)
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """Named columns whose cells are not interpreted until a model uses them."""
+
+    names: Sequence[str]
+    column: Callable[[int], Any]
+    place: Places = field(default_factory=Places)
+    decimal: str | None = None
+    # The decimal mark to assume, by the mark in a number like 152.000 that could be read two ways.
+    assumed: Mapping[str, str] = field(default_factory=lambda: {".": "."})
+    frame: Any = None
+    # Why a column may seem to be missing.
+    remark: str = ""
+
+    def __repr__(self) -> str:
+        return f"<Table of {self.place.source}: {listing(self.names)}>"
+
+
+def is_pandas(value: Any, kind: str) -> bool:
+    pandas = sys.modules.get("pandas")
+    return isinstance(value, getattr(pandas, kind, ()))
+
+
+def as_table(data: Any) -> Table | None:
+    """The data as a table, or None if it has no named columns."""
+    if isinstance(data, Table):
+        return data
+    if is_pandas(data, "DataFrame"):
+        indexed = [name for name in data.index.names if name is not None]
+        return Table(
+            [str(name) for name in data.columns],
+            lambda position: data.iloc[:, position],
+            Places(labels=data.index),
+            frame=data,
+            remark=f"To use the index {listing(indexed)}, call reset_index()." if indexed else "",
+        )
+    if isinstance(data, Mapping):
+        keys = list(data)
+    elif isinstance(data, np.ndarray):
+        if data.dtype.names is None:
+            return None
+        keys = list(data.dtype.names)
+    elif hasattr(data, "collect_schema"):  # Polars, eager or lazy
+        data = data.lazy().collect()
+        keys = data.columns
+    elif hasattr(data, "column_names"):  # Arrow
+        keys = data.column_names
+    else:
+        return None
+    return Table([str(key) for key in keys], lambda position: data[keys[position]])
+
+
+def as_array(value: Any, name: str) -> np.ndarray:
+    """A plain array, float64 if the values are stored as numbers, and a view wherever possible."""
+    if hasattr(value, "toarray"):
+        raise SymgdError(f"{name!r} is a sparse matrix. Pass its .toarray().")
+    if isinstance(value, Mapping | set) or hasattr(value, "__next__"):
+        raise SymgdError(f"{name!r} is a {type(value).__name__}. Pass a list or an array.")
+    is_text = isinstance(value, list | tuple) and len(value) > 0 and isinstance(value[0], str)
+    try:
+        array = np.asarray(value, dtype=object if is_text else None)
+    except ValueError:
+        raise SymgdError(f"The rows of {name!r} differ in length. Make them equal.") from None
+    if array.dtype.kind in "mM":
+        raise SymgdError(
+            f"Column {name!r} holds dates or durations. Convert them to numbers, such as days "
+            "since the start, or leave the column out."
+        )
+    if array.dtype.kind in "cV":
+        raise SymgdError(f"Column {name!r} holds {array.dtype} values. Pass real numbers.")
+    if array.dtype.kind in "biuf":
+        array = array.astype(np.float64, copy=False)
+    if hasattr(value, "filled") and np.ma.is_masked(value):
+        array = np.where(
+            value.mask, np.nan, array if array.dtype == float else array.astype(object)
+        )
+    return array
+
+
+def listing(names: Sequence[Any], most: int = 12) -> str:
+    shown = ", ".join(quoted(name) for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def quoted(cell: Any) -> str:
+    text = str(cell)
+    return repr(text if len(text) <= 60 else text[:60] + "…")

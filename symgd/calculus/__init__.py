@@ -1,0 +1,1 @@
+"""The objective, the rules of differentiation, the steps, and stable forms."""

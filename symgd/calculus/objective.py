@@ -1,0 +1,181 @@
+"""Every model as one objective, small enough for SymPy whatever the number of features.
+
+    J = factor · (mean or sum over rows of) row_loss(core(z₁ … z_k, data), y) + penalty
+
+Each predictor z is linear in its parameters, so ∂J/∂θ_j needs only ∂row_loss/∂core, ∂core/∂z
+and the coefficient of θ_j in z.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import sympy
+
+from symgd.calculus.rules import derivative
+from symgd.calculus.stable import defined_at_zero_base, smoothed, stabilised
+from symgd.errors import SymgdError
+from symgd.language import PREDICTION, TARGET, Dot, Specification, evaluated, sigmoid
+
+MAX_PREDICTORS = 200
+
+CORE = sympy.Dummy("core", real=True)
+RESIDUAL = sympy.Dummy("residual", real=True)  # CORE − TARGET
+
+
+@dataclass(frozen=True)
+class Term:
+    """A parameter times its coefficient: data as written, or the vector in a dot."""
+
+    parameter: str
+    coefficient: sympy.Expr
+    is_dot: bool = False
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A sum of terms. It may be one bare parameter, which is then the same for all rows."""
+
+    symbol: sympy.Dummy
+    terms: tuple[Term, ...]
+
+    @property
+    def is_bare(self) -> bool:
+        return len(self.terms) == 1 and self.terms[0].coefficient == 1
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The sum over rows, in stable forms. The penalty is in `calculus.penalty`."""
+
+    predictors: tuple[Predictor, ...]
+    core: sympy.Expr  # in the predictors' symbols, scalar data and constants
+    link: sympy.Expr  # the prediction from CORE: a sigmoid or exp that the loss undoes, or CORE
+    row_loss: sympy.Expr  # in RESIDUAL where that is enough, else in CORE and TARGET
+
+    @property
+    def loss_variable(self) -> sympy.Dummy:
+        return RESIDUAL if self.row_loss.has(RESIDUAL) else CORE
+
+    @cached_property
+    def loss_slope(self) -> sympy.Expr:
+        """∂row_loss/∂core."""
+        return derivative(self.row_loss, self.loss_variable)
+
+    @cached_property
+    def loss_curvature(self) -> sympy.Expr:
+        return derivative(self.loss_slope, self.loss_variable)
+
+    @cached_property
+    def core_slopes(self) -> tuple[sympy.Expr, ...]:
+        """∂core/∂z for each predictor."""
+        slopes = (derivative(self.core, predictor.symbol) for predictor in self.predictors)
+        return tuple(defined_at_zero_base(slope, self.core) for slope in slopes)
+
+    @cached_property
+    def is_squared(self) -> bool:
+        """Whether the row loss is a quadratic in the core, the same for every row."""
+        is_polynomial = self.row_loss.is_polynomial(self.loss_variable)
+        return bool(is_polynomial and self.loss_curvature.is_number and self.loss_curvature != 0)
+
+    @cached_property
+    def nonlinear_parameters(self) -> frozenset[str]:
+        """With these held still, the core is linear in the other parameters."""
+        linear: set[sympy.Dummy] = set()
+        names: set[str] = set()
+        for predictor, slope in zip(self.predictors, self.core_slopes, strict=True):
+            is_flat = slope == 0 or self.core.has(sympy.sign)
+            if not is_flat and slope.free_symbols.isdisjoint({predictor.symbol, *linear}):
+                linear.add(predictor.symbol)
+            else:
+                names.update(term.parameter for term in predictor.terms)
+        return frozenset(names)
+
+    @cached_property
+    def smooth(self) -> Objective:
+        """This objective with its kinks rounded off; itself if it has none."""
+        symbols = {predictor.symbol for predictor in self.predictors}
+        core = smoothed(self.core, symbols, roots=False)
+        row_loss = smoothed(self.row_loss, {CORE, RESIDUAL}, roots=False)
+        unchanged = (core, row_loss) == (self.core, self.row_loss)
+        return self if unchanged else replace(self, core=core, row_loss=row_loss)
+
+    @cached_property
+    def least_squares(self) -> Objective:
+        """The same hypothesis under the squared loss."""
+        core = self.link.xreplace({CORE: self.core})
+        return Objective(self.predictors, core, CORE, RESIDUAL**2)
+
+
+def objective_of(spec: Specification) -> Objective:
+    gatherer = _Gatherer(frozenset(spec.params))
+    core = stabilised(gatherer.gather(spec.hypothesis))
+    term, link = evaluated(spec.loss.term), CORE
+    undoes_link = any(
+        call.has(PREDICTION) for call in term.atoms(sympy.log) if call.args[0].is_Symbol
+    )
+    if undoes_link and isinstance(core, sigmoid | sympy.exp):
+        link, core = core.func(CORE), core.args[0]
+    row_loss = stabilised(term.xreplace({PREDICTION: link}))
+    by_residual = row_loss.xreplace({CORE: RESIDUAL + TARGET})
+    if link == CORE and not by_residual.has(TARGET):
+        row_loss = by_residual
+    return Objective(tuple(gatherer.predictors.values()), core, link, row_loss)
+
+
+class _Gatherer:
+    """Replaces the linear parts of a hypothesis by predictors."""
+
+    def __init__(self, parameters: frozenset[str]):
+        self.parameters = parameters
+        self.predictors: dict[tuple[Term, ...], Predictor] = {}
+
+    def gather(self, expression: sympy.Expr) -> sympy.Expr:
+        if expression.is_Add:
+            found = [(part, self._term(part)) for part in _flattened(expression)]
+            terms = tuple(term for _, term in found if term)
+            # A lone k*x stays outside, where SymPy can cancel it: (k*x)^b has a slope at x = 0.
+            if len(terms) > 1:
+                others = (self.gather(part) for part, term in found if not term)
+                return sympy.Add(self._predictor(terms), *others)
+        elif (expression.is_Symbol or isinstance(expression, Dot)) and (
+            term := self._term(expression)
+        ):
+            return self._predictor((term,))
+        if not expression.args:
+            return expression
+        return expression.func(*map(self.gather, expression.args))
+
+    def _predictor(self, terms: tuple[Term, ...]) -> sympy.Dummy:
+        if terms not in self.predictors:
+            if len(self.predictors) == MAX_PREDICTORS:
+                raise SymgdError(
+                    f"The formula has more than {MAX_PREDICTORS} parts that cannot be gathered "
+                    "into sums such as w1*x1 + w2*x2. Use fewer nonlinear terms."
+                )
+            symbol = sympy.Dummy(f"z{len(self.predictors)}", real=True)
+            self.predictors[terms] = Predictor(symbol, terms)
+        return self.predictors[terms].symbol
+
+    def _has_parameter(self, expression: sympy.Expr) -> bool:
+        if expression.is_Symbol:
+            return expression.name in self.parameters
+        return any(map(self._has_parameter, expression.args))
+
+    def _term(self, expression: sympy.Expr) -> Term | None:
+        if isinstance(expression, Dot):
+            return Term(expression.args[0].name, expression.args[1], is_dot=True)
+        factors = _flattened(expression, sympy.Mul)
+        varying = [factor for factor in factors if self._has_parameter(factor)]
+        if len(varying) != 1 or not varying[0].is_Symbol:
+            return None
+        others = [factor for factor in factors if factor is not varying[0]]
+        coefficient = others[0] if len(others) == 1 else sympy.Mul(*others, evaluate=False)
+        return Term(varying[0].name, coefficient)
+
+
+def _flattened(expression: sympy.Expr, operation: type = sympy.Add) -> list[sympy.Expr]:
+    if not isinstance(expression, operation):
+        return [expression]
+    return [leaf for part in expression.args for leaf in _flattened(part, operation)]

@@ -1,0 +1,114 @@
+"""Rewrites that keep an expression's value but change how it behaves in floating point."""
+
+from __future__ import annotations
+
+import sympy
+
+from symgd.language import sigmoid, softplus
+
+# How far `smoothed` rounds a kink off. At zero the expression is the original.
+SOFTNESS = sympy.Dummy("softness", positive=True)
+
+
+class log_or_zero(sympy.Function):
+    """log(u), but 0 at u = 0, for use beside a power of u that vanishes there."""
+
+    nargs = 1
+    is_real = True
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return 1 / self.args[0]
+
+
+def _exponent_beside_one(total: sympy.Expr) -> sympy.Expr | None:
+    """The u of 1 + exp(u)."""
+    one, rest = total.as_coeff_Add()
+    if one != 1:
+        return None
+    factors = sympy.Mul.make_args(rest)
+    if all(isinstance(factor, sympy.exp) for factor in factors):
+        return sympy.Add(*(factor.args[0] for factor in factors))
+    return None
+
+
+def _stable_log(argument: sympy.Expr) -> sympy.Expr:
+    if isinstance(argument, sigmoid):
+        return softplus(-argument.args[0]) * -1
+    if isinstance(complement := 1 - argument, sigmoid):
+        return softplus(complement.args[0]) * -1
+    if isinstance(argument, sympy.cosh):
+        return softplus(2 * argument.args[0]) - argument.args[0] - sympy.log(2)
+    if isinstance(argument, sympy.exp):
+        return argument.args[0]
+    if (exponent := _exponent_beside_one(argument)) is not None:
+        return softplus(exponent)
+    return sympy.log(argument)
+
+
+def _stable_power(base: sympy.Expr, power: sympy.Expr) -> sympy.Expr:
+    if (exponent := _exponent_beside_one(base)) is None:
+        return base**power
+    if power.is_Integer and power < 0:
+        return sigmoid(-exponent) ** -power
+    return sympy.exp(power * softplus(exponent))
+
+
+def _stable_product(*factors: sympy.Expr) -> sympy.Expr:
+    """exp(u)·σ(−u) is σ(u), which is how exp(u)/(1 + exp(u)) arrives here."""
+    for factor in factors:
+        if isinstance(factor, sympy.exp) and (mirror := sigmoid(-factor.args[0])) in factors:
+            others = (other for other in factors if other not in (factor, mirror))
+            return sympy.Mul(sigmoid(factor.args[0]), *others)
+    return sympy.Mul(*factors)
+
+
+def stabilised(expression: sympy.Expr) -> sympy.Expr:
+    """The same function through sigmoid and softplus, which neither overflow nor give NaN."""
+    expression = expression.replace(sympy.Pow, _stable_power)
+    if expression.has(sigmoid) and expression.has(sympy.exp):
+        expression = expression.replace(sympy.Mul, _stable_product)
+    expression = expression.replace(sympy.log, _stable_log)
+    calls = expression.atoms(softplus)
+    mirrored = {
+        call: softplus(-call.args[0]) + call.args[0]
+        for call in calls
+        if call.args[0].could_extract_minus_sign() and softplus(-call.args[0]) in calls
+    }
+    # With one softplus left, the log-loss collapses to softplus(z) − y·z.
+    return sympy.expand_mul(expression.xreplace(mirrored)) if mirrored else expression
+
+
+def defined_at_zero_base(slope: sympy.Expr, function: sympy.Expr) -> sympy.Expr:
+    """Gives the u^b·log(u) in a derivative of `function` its limit, 0, where u = 0."""
+    bases = {power.base for power in function.atoms(sympy.Pow) if not power.exp.is_number}
+    return slope.xreplace(
+        {sympy.log(base): log_or_zero(base) for base in bases if base.free_symbols}
+    )
+
+
+def smoothed(expression: sympy.Expr, variables: set[sympy.Symbol], roots: bool) -> sympy.Expr:
+    """Rounds off each kink in the variables by SOFTNESS. With `roots`, √u counts as a norm."""
+
+    def size(value: sympy.Expr) -> sympy.Expr:
+        return sympy.sqrt(value**2 + SOFTNESS**2)
+
+    def is_kink(node: sympy.Expr) -> bool:
+        is_root = roots and node.is_Pow and node.exp == sympy.S.Half
+        is_corner = isinstance(node, sympy.Abs | sympy.Max | sympy.Min)
+        return (is_root or is_corner) and not variables.isdisjoint(node.free_symbols)
+
+    def rounded(node: sympy.Expr) -> sympy.Expr:
+        if node.is_Pow:
+            return sympy.sqrt(node.base + SOFTNESS**2)
+        if isinstance(node, sympy.Abs):
+            return size(node.args[0])
+        result, *others = node.args
+        side = 1 if isinstance(node, sympy.Max) else -1
+        for other in others:
+            result = (result + other + side * size(result - other)) / 2
+        return result
+
+    # Cases come only from the Huber loss, whose slope has no jump.
+    if isinstance(expression, sympy.Piecewise):
+        return expression
+    return expression.replace(is_kink, rounded)

@@ -1,0 +1,1 @@
+"""Derived expressions as code: lambdified functions, compiled kernels, standalone source."""

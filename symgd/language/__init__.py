@@ -1,0 +1,21 @@
+"""Formula text and SymPy objects in, a frozen `Specification` out."""
+
+from symgd.language.expressions import evaluated
+from symgd.language.functions import Dot, Total, sigmoid, softplus
+from symgd.language.losses import PREDICTION, TARGET, Loss
+from symgd.language.specification import PlainFunction, Specification, specify, specify_function
+
+__all__ = [
+    "PREDICTION",
+    "TARGET",
+    "Dot",
+    "Loss",
+    "PlainFunction",
+    "Specification",
+    "Total",
+    "evaluated",
+    "sigmoid",
+    "softplus",
+    "specify",
+    "specify_function",
+]

@@ -1,0 +1,330 @@
+"""A model as the user stated it, checked and frozen before any data is read."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+
+from symgd.errors import SymgdError
+from symgd.language.expressions import Reader, symbol
+from symgd.language.from_sympy import as_text, name_of
+from symgd.language.functions import FUNCTIONS, Dot, Total
+from symgd.language.losses import Loss, read_loss
+from symgd.language.syntax import Node, parse
+
+_DIGITS = "(?:_?[0-9₀-₉]+)?"
+_DEFAULT_PARAMETER = re.compile(rf"(?:[abckmwθβ]|theta|beta){_DIGITS}")
+_FORGOTTEN_PRODUCT = re.compile(rf"(.+?)([xX]{_DIGITS})|(k)(t)")
+_WHICH_PARAMETERS = (
+    "Parameters are the names listed in params (--params), "
+    "or else a b c k m w theta beta θ β, with optional digits."
+)
+
+
+@dataclass(frozen=True)
+class Specification:
+    """Expressions are as written (see `expressions`), over real symbols with the user's names."""
+
+    arguments: Mapping[str, Any]  # text and numbers that make this again through `specify`
+    target: sympy.Expr
+    target_text: str
+    hypothesis: sympy.Expr  # vectors appear only as Dot(parameter, data)
+    loss: Loss
+    penalty: sympy.Expr  # zero if none; vectors appear only in Dot(w, w) and Total(f(w))
+    params: tuple[str, ...]
+    dots: tuple[tuple[str, str], ...]  # the (parameter, data) pairs of the hypothesis
+    features: tuple[str, ...]  # the data in the hypothesis, scalar or vector, as they first appear
+    targets: tuple[str, ...]  # the data on the left side
+    constants: Mapping[str, float | None]  # None where no value was given: enough to derive
+    weights: str | None
+    has_decimals: bool  # the user wrote 2.7, so print 27/10 that way
+
+    @property
+    def formula(self) -> str:
+        return str(self.arguments["formula"])
+
+    @property
+    def vectors(self) -> frozenset[str]:
+        """The names, of parameters and of data, that have one entry a feature."""
+        return frozenset(name for pair in self.dots for name in pair)
+
+
+@dataclass(frozen=True)
+class PlainFunction:
+    """A function with no data, to differentiate or minimise."""
+
+    text: str
+    name: str
+    expression: sympy.Expr
+    variables: tuple[str, ...]
+    has_decimals: bool
+
+
+def specify_function(formula: Any) -> PlainFunction:
+    """Reads `x^2 + 1` or `g(x) = x^2 + 1`."""
+    reader = Reader(as_text(formula))
+    body, name, listed = parse(reader.text), "f", []
+    if body.kind == "equation":
+        left, body = body.children
+        if not (left.is_name or _is_signature(left)):
+            raise reader.error(left, "Write a function as x^2 + 1, or as f(x) = x^2 + 1.")
+        name, listed = left.text, [child.text for child in left.children]
+    expression = reader.read(body)
+    variables = tuple(dict.fromkeys([*listed, *reader.places]))
+    if not variables:
+        raise reader.error(body, "The function has no variable. Write one, as in x^2 + 1.")
+    return PlainFunction(reader.text, name, expression, variables, reader.has_decimals)
+
+
+def specify(
+    formula: Any,
+    loss: Any = "mse",
+    params: Any = None,
+    penalty: Any = None,
+    constants: Mapping[Any, float] | None = None,
+    weights: Any = None,
+) -> Specification:
+    """Reads and checks the arguments of `symgd.Model`."""
+    listed, values = read_names(params), _read_constants(constants)
+    arguments = {
+        "formula": as_text(formula),
+        "loss": as_text(loss, "loss"),
+        "params": listed,
+        "penalty": None if penalty is None else as_text(penalty, "penalty"),
+        "constants": values,
+        "weights": _read_weights(weights),
+    }
+    return _build(arguments)
+
+
+def read_names(names: Any) -> list[str] | None:
+    """Names from a list, one symbol, or text such as "a b"."""
+    if names is None:
+        return None
+    if isinstance(names, str):
+        return [name.strip("`") for name in re.findall(r"`[^`]+`|[^\s,]+", names)]
+    if isinstance(names, sympy.Expr) or not isinstance(names, Iterable):
+        names = [names]
+    return [name_of(name) for name in names]
+
+
+def _read_constants(constants: Any) -> dict[str, float]:
+    if not isinstance(constants or {}, Mapping):
+        raise SymgdError("constants must map names to numbers, as in {'lam': 0.1}.")
+    for name, value in (constants or {}).items():
+        if not (isinstance(value, numbers.Real | sympy.Number) and math.isfinite(value)):
+            raise SymgdError(f"The constant '{name}' must be a finite number, not {value!r}.")
+    return {name_of(name): float(value) for name, value in (constants or {}).items()}
+
+
+def _read_weights(weights: Any) -> str | None:
+    if not isinstance(weights, str | sympy.Symbol | None):
+        raise SymgdError("weights must be the name of a column. Put the numbers in the data.")
+    return None if weights is None else name_of(weights)
+
+
+def _is_signature(node: Node) -> bool:
+    """Whether this is the h(x) of `h(x) = ...`, rather than a transformed target."""
+    if node.kind != "call" or node.text in FUNCTIONS:
+        return False
+    is_letter = re.fullmatch(r"[^\W\d](_.*|hat)?|hypothesis|model|predict", node.text)
+    return bool(is_letter) and all(child.is_name for child in node.children)
+
+
+def _build(arguments: dict[str, Any]) -> Specification:
+    text, listed, values = arguments["formula"], arguments["params"], arguments["constants"]
+    root = parse(text)
+    left, right = root.children if root.kind == "equation" else (None, root)
+    left_reader = Reader(text)
+    if left is None or _is_signature(left):
+        left = Node("name", 0, 0, "y")
+    target = left_reader.read(left)
+    targets = tuple(name for name in left_reader.places if name not in values)
+    if not targets:
+        raise left_reader.error(left, "The left side must name the target column, as in y = ...")
+    for name in set(targets).intersection(listed or ()):
+        problem = f"The parameter '{name}' is on the left side. Move it to the right."
+        raise left_reader.error(left_reader.places[name], problem)
+
+    not_parameters, chosen = {*targets, *values, arguments["weights"]}, set(listed or ())
+
+    def is_parameter(name: str) -> bool:
+        named = name in chosen if listed is not None else _DEFAULT_PARAMETER.fullmatch(name)
+        return bool(named) and name not in not_parameters
+
+    reader = Reader(text, meanings={"e": symbol("e")} if "e" in {*chosen, *values} else {})
+    hypothesis, dots = _read_hypothesis(reader, right, is_parameter)
+    if left.is_name and left.text in reader.places:
+        problem = f"The target '{left.text}' is also on the right side. Rename or remove it."
+        raise reader.error(reader.places[left.text], problem)
+    params = _ordered_parameters(reader, right, listed, is_parameter)
+    features = tuple(n for n in reader.places if not is_parameter(n) and n not in values)
+    for _, vector in dots:
+        if vector in values or vector in targets or vector == arguments["weights"]:
+            problem = f"'{vector}' is a vector of features here, but one number elsewhere."
+            raise reader.error(reader.places[vector], f"{problem} Rename one of them.")
+
+    loss = read_loss(arguments["loss"])
+    penalty_reader = Reader(arguments["penalty"] or "0")
+    penalty = _read_penalty(penalty_reader, params, dict(dots), {*features, *targets}, values)
+    for name in loss.constants:
+        if name in params or name in features or name in targets:
+            raise SymgdError(
+                f"The loss uses '{name}', which is already a parameter or a column. A loss is "
+                "written in h, y and constants: use penalty= for parameters, weights= for a column."
+            )
+    used = [n for n in (*left_reader.places, *reader.places) if n in values]
+    used += [*loss.constants, *(name for name in penalty_reader.places if name not in params)]
+    for name in values.keys() - set(used):
+        raise SymgdError(
+            f"The constant '{name}' is not in the formula, the loss or the penalty. "
+            "Remove it, or check its spelling."
+        )
+    defaults = {"delta": 1.0} if loss.name == "huber" else {}
+    if loss.name == "huber" and values.get("delta", 1) <= 0:
+        raise SymgdError("The Huber loss needs a constant delta above zero.")
+    return Specification(
+        arguments=arguments,
+        target=target,
+        target_text=left.text if left.is_name else text[left.start : left.end],
+        hypothesis=hypothesis,
+        loss=loss,
+        penalty=penalty,
+        params=params,
+        dots=dots,
+        features=features,
+        targets=targets,
+        constants={name: values.get(name, defaults.get(name)) for name in used},
+        weights=arguments["weights"],
+        has_decimals=any(r.has_decimals for r in (left_reader, reader, penalty_reader, loss)),
+    )
+
+
+def _read_hypothesis(
+    reader: Reader, root: Node, is_parameter: Callable[[str], bool]
+) -> tuple[sympy.Expr, tuple[tuple[str, str], ...]]:
+    pairs: dict[tuple[str, str], Node] = {}
+    inside_dot: set[int] = set()
+
+    def dot(node: Node) -> sympy.Expr:
+        if len(node.children) != 2 or not all(child.is_name for child in node.children):
+            raise reader.error(
+                node,
+                "dot takes two names, a parameter and data, as in dot(w, x). "
+                "To use transformed features, put those columns in the data.",
+            )
+        symbols = sorted(map(reader.read, node.children), key=lambda s: not is_parameter(str(s)))
+        parameter, data = map(str, symbols)
+        if not is_parameter(parameter) or is_parameter(data):
+            raise reader.error(node, f"dot takes one parameter and data. {_WHICH_PARAMETERS}")
+        pairs.setdefault((parameter, data), node)
+        inside_dot.update(map(id, node.children))
+        return Dot(*symbols)
+
+    reader.calls = {"dot": dot}
+    hypothesis = reader.read(root)
+    vectors = {name for pair in pairs for name in pair}
+    for node in root.walk() if vectors else ():
+        if node.is_name and node.text in vectors and id(node) not in inside_dot:
+            problem = f"'{node.text}' is a vector, so it can stand only inside dot(...)."
+            raise reader.error(node, f"{problem} Give this one another name.")
+    _refuse_forgotten_products(reader, root, is_parameter)
+    return hypothesis, tuple(pairs)
+
+
+def _refuse_forgotten_products(
+    reader: Reader, node: Node, is_parameter: Callable[[str], bool], has_coefficient: bool = False
+) -> None:
+    """Catches `wx + b`. With a parameter in front, as in `w*ax`, such a name is a column."""
+    if node.kind == "name" and not has_coefficient and not is_parameter(node.text):
+        match = _FORGOTTEN_PRODUCT.fullmatch(node.text)
+        if match and is_parameter(first := match[1] or match[3]):
+            raise reader.error(
+                node,
+                f"'{node.text}' reads as one name. For a product, write "
+                f"{first}*{match[2] or match[4]}. If it is a column, write `{node.text}`.",
+            )
+    if node.kind == "product" or node.text == "dot":
+        has_coefficient = any(is_parameter(n.text) for n in node.walk() if n.is_name)
+    elif node.kind in ("sum", "call"):
+        has_coefficient = False
+    for child in node.children:
+        _refuse_forgotten_products(reader, child, is_parameter, has_coefficient)
+
+
+def _ordered_parameters(
+    reader: Reader, root: Node, listed: list[str] | None, is_parameter: Callable[[str], bool]
+) -> tuple[str, ...]:
+    found = tuple(filter(is_parameter, reader.places))
+    for name in listed or ():
+        if name not in reader.places or not is_parameter(name):
+            raise reader.error(
+                root,
+                f"The parameter '{name}' is not in the formula, or is also a constant or the "
+                "weights. Remove it from params, or check its spelling.",
+            )
+    if not found:
+        raise reader.error(root, f"The formula has no parameter. {_WHICH_PARAMETERS}")
+    return found if listed is None else tuple(dict.fromkeys(listed))
+
+
+def _read_penalty(
+    reader: Reader,
+    params: tuple[str, ...],
+    vectors: Mapping[str, str],
+    data: set[str],
+    values: Mapping[str, float],
+) -> sympy.Expr:
+    def vectors_in(node: Node) -> list[Node]:
+        """The uses of a vector that no dot(...) or sum(...) below `node` adds up."""
+        if node.kind == "call" and node.text in reader.calls:
+            return []
+        here = [node] if node.is_name and node.text in vectors else []
+        return here + [use for child in node.children for use in vectors_in(child)]
+
+    def total(node: Node) -> sympy.Expr:
+        names = {use.text for child in node.children for use in vectors_in(child)}
+        parts = [reader.read(child) for child in node.children]
+        arity = 2 if node.text == "dot" else 1
+        others = {s.name for part in parts for s in part.free_symbols if s.name in known} - names
+        if len(parts) != arity or len(names) > 1 or (names and others):
+            problem = "In a penalty, each dot or sum covers one parameter"
+            raise reader.error(node, f"{problem}, as in dot(w, w) or sum(abs(w)).")
+        if any(part.has(Dot, Total) for part in parts):
+            raise reader.error(node, "A dot or sum cannot hold another. Write them side by side.")
+        if arity == 2 and parts[0] == parts[1]:
+            if names and parts[0].is_Symbol:
+                return Dot(*parts)
+            parts = [sympy.Pow(parts[0], 2, evaluate=False)]
+        summand = sympy.Mul(*parts, evaluate=False)
+        return Total(summand) if names else summand
+
+    if reader.text == "0":
+        return sympy.S.Zero
+    known = set(params)
+    reader.calls = {"dot": total, "sum": total}
+    root = parse(reader.text)
+    penalty = reader.read(root)
+    for use in vectors_in(root):
+        name = use.text
+        problem = (
+            f"'{name}' is a vector. Add its entries up: dot({name}, {name}) or sum(abs({name}))."
+        )
+        raise reader.error(use, problem)
+    for name, place in reader.places.items():
+        if name in data:
+            raise reader.error(
+                place, f"'{name}' is data. A penalty has only parameters and constants."
+            )
+        if name not in known and name not in values and _DEFAULT_PARAMETER.fullmatch(name):
+            problem = f"'{name}' is not a parameter of the formula"
+            raise reader.error(place, f"{problem}. Correct it, or give its value in constants.")
+    if known.isdisjoint(reader.places):
+        raise reader.error(root, "The penalty has no parameter. Write one such as 0.1*dot(w, w).")
+    return penalty

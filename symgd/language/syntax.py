@@ -1,0 +1,205 @@
+"""The formula grammar: text in, a tree that remembers its places out. No SymPy here."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
+
+from symgd.errors import SymgdError
+
+MAX_CHARACTERS = 2_000_000
+MAX_DEPTH = 40
+
+_SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+# By exclusion, because \w leaves out the vowel signs of Indic scripts and Thai.
+_SIGNS = rf"×÷（），＝＋－＊\u2010-\u206f\u2190-\u2bff{_SUPERSCRIPTS}"
+_LETTER = rf"[^\x00-\x40\x5b-\x5e\x60\x7b-\xa9\s{_SIGNS}]"
+NAME = re.compile(rf"{_LETTER}(?:{_LETTER}|[0-9])*")
+
+_GRAMMAR = rf"""
+    ?start: sum | sum _EQUALS sum -> equation
+    ?sum: product (ADD product)*
+    ?product: signed (MULTIPLY signed)*
+    ?signed: power | ADD signed
+    ?power: atom | atom _POWER signed | atom SUPERSCRIPT -> superscript
+    ?atom: NUMBER -> number
+         | NAME -> name
+         | QUOTED -> quoted
+         | NAME OPEN sum (_COMMA sum)* CLOSE -> call
+         | OPEN sum CLOSE -> group
+    NAME: /{NAME.pattern}/
+    QUOTED: /`[^`\x00-\x1f]+`/
+    NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?/
+    SUPERSCRIPT: /[{_SUPERSCRIPTS}]+/
+    _POWER.2: /\^|\*\*/
+    ADD: /[-+−–＋－]/
+    MULTIPLY: /[*\/×·⋅÷＊]/
+    OPEN: /[(（]/
+    CLOSE: /[)）]/
+    _COMMA: /[,，]/
+    _EQUALS: /[=＝]/
+    %ignore /\s+/
+"""
+
+
+@dataclass(slots=True)
+class Node:
+    """One piece of a formula, found at `start:end` of its text.
+
+    `kind` is number, name, quoted (a name in backticks) or call, whose spelling is in `text`;
+    or equation, sum, product, power, negative or reciprocal. `a - b` is sum(a, negative(b)), and
+    `a / b` is product(a, reciprocal(b)).
+    """
+
+    kind: str
+    start: int
+    end: int
+    text: str = ""
+    children: tuple[Node, ...] = ()
+
+    @property
+    def is_name(self) -> bool:
+        return self.kind in ("name", "quoted")
+
+    def walk(self) -> Iterator[Node]:
+        """This node and all below it, in reading order."""
+        pending = [self]
+        while pending:
+            node = pending.pop()
+            yield node
+            pending.extend(reversed(node.children))
+
+
+def _joined(kind: str, *children: Node) -> Node:
+    return Node(kind, children[0].start, children[-1].end, "", children)
+
+
+def _leaf(kind: str, token: Token, text: str) -> Node:
+    start = token.start_pos or 0
+    return Node(kind, start, start + len(token), text)
+
+
+@v_args(inline=True)
+class _TreeBuilder(Transformer):
+    def equation(self, left: Node, right: Node) -> Node:
+        return _joined("equation", left, right)
+
+    def sum(self, first: Node, *rest: Node) -> Node:
+        return _joined("sum", first, *map(self.signed, rest[::2], rest[1::2]))
+
+    def product(self, first: Node, *rest: Node) -> Node:
+        factors = (
+            _joined("reciprocal", factor) if operator in ("/", "÷") else factor
+            for operator, factor in zip(rest[::2], rest[1::2], strict=True)
+        )
+        return _joined("product", first, *factors)
+
+    def signed(self, sign: Token, operand: Node) -> Node:
+        if sign in ("+", "＋"):
+            return operand
+        return Node("negative", sign.start_pos or 0, operand.end, "", (operand,))
+
+    def power(self, base: Node, exponent: Node) -> Node:
+        return _joined("power", base, exponent)
+
+    def superscript(self, base: Node, digits: Token) -> Node:
+        return self.power(base, _leaf("number", digits, unicodedata.normalize("NFKC", digits)))
+
+    def number(self, token: Token) -> Node:
+        return _leaf("number", token, token.value)
+
+    def name(self, token: Token) -> Node:
+        return _leaf("name", token, token.value)
+
+    def quoted(self, token: Token) -> Node:
+        return _leaf("quoted", token, token[1:-1])
+
+    def call(self, name: Token, _: Token, *rest: Node) -> Node:
+        *arguments, close = rest
+        end = close.end_pos  # type: ignore[attr-defined]
+        return Node("call", name.start_pos or 0, end, name.value, tuple(arguments))
+
+    def group(self, opening: Token, inner: Node, closing: Token) -> Node:
+        inner.start, inner.end = opening.start_pos or 0, closing.end_pos or 0
+        return inner
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_TreeBuilder())
+
+
+def marked(text: str, start: int, end: int, problem: str) -> SymgdError:
+    """An error that shows the formula, or the part near the fault, with `start:end` marked."""
+
+    def width(part: str) -> int:
+        wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in part)
+        return len(part) + wide - sum(unicodedata.category(letter) == "Mn" for letter in part)
+
+    end = min(end, start + 40)
+    before = ("…" if start > 45 else "") + text[max(0, start - 45) : start]
+    after = text[end : end + 25] + ("…" if len(text) > end + 25 else "")
+    line = re.sub(r"[\x00-\x1f]", " ", before + text[start:end] + after)
+    marks = " " * width(before) + "^" * max(1, width(text[start:end]))
+    return SymgdError(f"{problem}\n    {line}\n    {marks}")
+
+
+_CHARACTER_HINTS = {
+    "~": "Write the model with its parameters, as in y = w*x + b.",
+    "@": "Write a matrix product as dot(w, x).",
+    "\\": "A formula is plain text, not LaTeX: write y = theta0 + theta1*x.",
+    "`": "Close the quoted name with a second backtick.",
+    ".": "Call functions by their bare names, and put a name with a full stop in `backticks`.",
+}
+
+
+def _explain(text: str, token: Token, expected: set[str]) -> SymgdError:
+    if token.type == "$END":
+        unclosed = "CLOSE" in expected and "NAME" not in expected
+        problem = (
+            "A ')' is missing." if unclosed else "The formula ends where a term should follow."
+        )
+        return marked(text, len(text.rstrip()), len(text), problem)
+    problem = f"'{token}' is out of place here. Remove it, or add what it should follow."
+    if token.type in ("NAME", "QUOTED", "NUMBER", "OPEN"):
+        problem = (
+            "An operator is missing. Write a product with *, as in 2*x or w*x, "
+            "and a name with spaces in backticks, as in `lot size`."
+        )
+    return marked(text, token.start_pos or 0, token.end_pos or 0, problem)
+
+
+def parse(text: str) -> Node:
+    """The tree of an expression, or of an equation between two."""
+    if len(text) > MAX_CHARACTERS:
+        raise SymgdError(
+            f"The formula has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. "
+            "Write many features as dot(w, x)."
+        )
+    try:
+        root: Node = _parser().parse(text)  # type: ignore[assignment]
+    except UnexpectedCharacters as error:
+        hint = _CHARACTER_HINTS.get(error.char, "If it is part of a name, put that in `backticks`.")
+        problem = f"{error.char!r} has no meaning in a formula. {hint}"
+        raise marked(
+            text, error.pos_in_stream or 0, (error.pos_in_stream or 0) + 1, problem
+        ) from None
+    except UnexpectedToken as error:
+        raise _explain(text, error.token, error.expected) from None
+    level = [root]
+    for _ in range(MAX_DEPTH):
+        level = [child for node in level for child in node.children]
+    if level:
+        problem = f"The formula is nested more than {MAX_DEPTH} levels deep. Flatten it."
+        raise marked(text, level[0].start, level[0].end, problem)
+    return root
+
+
+def spelled(name: str) -> str:
+    """A name as a formula must write it."""
+    return name if NAME.fullmatch(name) and name not in ("e", "pi", "π") else f"`{name}`"

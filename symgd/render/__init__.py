@@ -1,0 +1,1 @@
+"""Derivations and fits for people to read: LaTeX, text, HTML and plots."""

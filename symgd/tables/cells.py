@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -31,7 +31,8 @@ Readings = tuple[float | None, float | None]
 def readings(cell: Any) -> Readings:
     """The cell's value with a decimal point and with a decimal comma; None where it has none."""
     if isinstance(cell, Real | Decimal | np.bool_):
-        return float(cell), float(cell)
+        value = float(Decimal(cell) if isinstance(cell, int) else cell)  # a huge int is infinite
+        return value, value
     text = label(cell)
     if (word := _WORDS.get(text.lower())) is not None:
         return word, word
@@ -54,10 +55,22 @@ def is_ambiguous(reading: Readings) -> bool:
     return None not in reading and reading[0] != reading[1] and is_number(reading)
 
 
-def decimal_mark(column: Iterable[Readings]) -> str | None:
+def decimal_mark(column: Sequence[Readings]) -> str | None:
     """The mark that most cells of a column prove, as 12.5 and 1,000,000 do."""
-    votes = [comma is None for point, comma in column if (point is None) != (comma is None)]
-    return None if not votes else "." if 2 * sum(votes) >= len(votes) else ","
+    votes = [point is None for point, comma in column if (point is None) != (comma is None)]
+    if not votes:
+        return None
+    is_comma = 2 * sum(votes) > len(votes)
+    if len(votes) == 1:
+        # One cell may be a typo, which must not make the others a thousand times larger.
+        enlarged = [r for r in column if is_ambiguous(r) and r[is_comma] == max(r, key=_size)]
+        if len(enlarged) > 1:
+            return None
+    return "," if is_comma else "."
+
+
+def _size(value: float | None) -> float:
+    return abs(value or 0.0)
 
 
 def label(cell: Any) -> str:

@@ -84,7 +84,8 @@ def _as_numbers(
     both = [readings(cell) for cell in distinct]
     counts = np.bincount(codes, minlength=len(distinct))
     words = counts[[reading == (None, None) for reading in both]].sum()
-    mostly_text = words and words > counts[[is_number(reading) for reading in both]].sum()
+    numbers = counts[[is_number(reading) for reading in both]].sum()
+    mostly_text = words > numbers if numbers else not GAPS.issuperset(map(label, distinct))
     if mostly_text and kind == "either":
         return None
 

@@ -6,7 +6,6 @@ import csv
 import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import SymgdError
-from .cells import NUMBER_GAPS, decimal_mark, label, readings
+from .cells import label
 from .shape import Record, assumed_marks, find_header, likeness, refuse_totals
 from .table import Places, Table, listing
 
@@ -135,11 +134,15 @@ def _read_text(content: bytes, name: str, encoding: str, decimal: str | None) ->
     place = Places("line {label} of {source}", source=name)
     blank, header = _outline(head, place, decimal, points_are_decimal=commas)
     body = head[header + 1 :]
-    is_large = len(content) > _LARGE and body
-    if is_large and (quick := _read_regular(content, separator, encoding, body[0][0], blank)):
-        return _fill(blank, *quick)
-    lines = (record for record in records(separator, strict=True) if record[0] > head[header][0])
-    return _fill(blank, *_transpose(lines, blank))
+    rows = (record for record in records(separator, strict=True) if record[0] > head[header][0])
+    if len(content) <= _LARGE or not body:
+        return _fill(blank, *_transpose(rows, blank))
+
+    from . import large
+
+    regular = large.read_regular(content, separator, encoding, body[0][0], len(blank.names))
+    columns, lines = regular or _transpose(rows, blank)
+    return _fill(blank, large.convert_numbers(columns, blank), lines)
 
 
 def _outline(
@@ -176,58 +179,6 @@ def _transpose(records: Iterable[Record], blank: Table) -> tuple[list[Any], np.n
         lines.append(line)
         rows.append(cells if len(cells) == width else (cells + [""] * width)[:width])
     return list(np.array(rows, dtype=object).reshape(-1, width).T), np.array(lines)
-
-
-def _read_regular(
-    content: bytes, separator: str, encoding: str, first: int, blank: Table
-) -> tuple[list[Any], np.ndarray] | None:
-    """What `_transpose` gives, many times faster, if each line is one row of the same width."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    import pyarrow.csv
-
-    keys = [str(p) for p in range(len(blank.names))]
-    has_quotes = b'"' in content
-    if has_quotes and f'{separator} "'.encode() in content:
-        return None
-    try:
-        stored = pyarrow.csv.read_csv(
-            pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(
-                skip_rows=first - 1,
-                column_names=keys,
-                block_size=max(1 << 20, 2000 * len(keys)),
-                encoding="utf8" if encoding == "utf-8-sig" else encoding,
-            ),
-            pyarrow.csv.ParseOptions(separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    lines = np.arange(first, first + stored.num_rows)
-    if has_quotes and content.count(b"\n") + (content[-1:] != b"\n") != first + len(lines) - 1:
-        return None
-    columns = [pc.utf8_trim_whitespace(column) for column in stored.columns]
-    if not pc.min(pc.binary_length(columns[0])).as_py():
-        filled = sum(pc.binary_length(column).to_numpy() for column in columns) > 0
-        columns, lines = [column.filter(filled) for column in columns], lines[filled]
-
-    def as_numbers(column: Any) -> Any:
-        top = [readings(cell) for cell in column[:20].to_pylist()]
-        mark = blank.decimal or decimal_mark(top) or blank.assumed.get(".")
-        if (None, None) in top:
-            return column
-        if mark != "." and pc.any(pc.match_substring(column, ".")).as_py():
-            return column
-        text = pc.replace_substring(column, ",", ".") if mark == "," else column
-        with suppress(pa.ArrowInvalid):
-            return pc.cast(text, pa.float64()).to_numpy()
-        with suppress(pa.ArrowInvalid):
-            gaps = pc.is_in(column, pa.array(NUMBER_GAPS))
-            return pc.cast(pc.if_else(gaps, None, text), pa.float64()).to_numpy()
-        return column
-
-    return [as_numbers(column) for column in columns], lines
 
 
 def _fill(blank: Table, columns: list[Any], lines: np.ndarray) -> Table:

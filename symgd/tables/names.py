@@ -135,7 +135,8 @@ def resolve(
             advice = "The left side of the formula names the column to predict."
         scalars[name] = finder.need(name, advice if layout is None else "The fit needs it.")
 
-    vectors, defaulted = {}, []
+    vectors = {}
+    defaulted: list[str] = []
     for name in request.vectors:
         own = finder.exact.get(name) or finder.loose.get(fold(name))
         value = table.column(own[0]) if own else None

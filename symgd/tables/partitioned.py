@@ -27,6 +27,10 @@ def _is_dask(value: Any) -> bool:
     return hasattr(type(value), "to_delayed")
 
 
+def _is_frame(value: Any) -> bool:
+    return hasattr(type(value), "iterrows")
+
+
 def partitions(
     data: Any, request: Request, *, missing: str = "error", layout: Layout | None = None
 ) -> tuple[Layout, list[Any]]:
@@ -45,14 +49,11 @@ def partitions(
             "The data needs named columns. Pass a Dask data frame or a dict of arrays."
         )
     scalars, sources = resolve(table, request, layout)
-    if isinstance(data, Mapping):
-        keys = list(data)
-        used = {*scalars.values()}
-        for source in sources.values():
-            used.update(source.positions if source.within is None else [source.within])
-        parts = _split({keys[p]: data[keys[p]] for p in sorted(used) or range(len(keys))})
-    else:
-        parts = data.to_delayed()
+    used = {*scalars.values()}
+    for source in sources.values():
+        used.update(source.positions if source.within is None else [source.within])
+    keys = [key for position, key in enumerate(stand_in) if position in used or not used]
+    parts = data[keys].to_delayed() if _is_dask(data) else _split({key: data[key] for key in keys})
 
     if layout is None:
         layout = select(stand_in, request).layout
@@ -75,7 +76,7 @@ def _stand_in(value: Any, name: str, text: set[str]) -> Any:
     """One row of numbers with the names and shapes of `value`. Notes in `text` what was not."""
     if isinstance(value, Mapping):
         return {key: _stand_in(entry, str(key), text) for key, entry in value.items()}
-    if hasattr(value, "columns"):
+    if _is_frame(value):
         return {
             key: _stand_in_column(dtype, (), str(key), text) for key, dtype in value.dtypes.items()
         }
@@ -97,9 +98,9 @@ def _split(data: Mapping[Any, Any]) -> list[Any]:
     if len(counts) == 1 and None not in counts:
         blocks = [value.to_delayed() for value in data.values()]
     else:
-        arrays = []
+        arrays: list[Any] = []
         for name, value in data.items():
-            if hasattr(value, "columns"):
+            if _is_frame(value):
                 raise SymgdError(
                     f"{name!r} is a data frame, but the other entries are not partitioned like it. "
                     "Put them all in one Dask data frame."

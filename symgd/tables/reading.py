@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import SymgdError
 from .columns import Categories, Kind, read_column
 from .names import Layout, Request, Source, resolve
-from .table import FLOAT, Places, Table, as_array, is_pandas
+from .table import BY_POSITION, FLOAT, Places, Table, as_array, is_pandas
 
 _BLOCK_CELLS = 1 << 16
 
@@ -50,7 +50,8 @@ class Reading:
         self.vectors = {name: self._vector(name, source) for name, source in self.sources.items()}
         self.pieces = [*self.scalars.values(), *(p for v in self.vectors.values() for p in v)]
         self.rows = self._common_length()
-        self.dropped, self.kept = 0, None
+        self.dropped = 0
+        self.kept: np.ndarray | None = None
         self._remove_gaps(missing)
 
     def _column(self, table: Table, position: int, kind: Kind, value: Any = None) -> Piece:
@@ -71,7 +72,7 @@ class Reading:
             return
         if self.index is None:
             self.index = name, value.index
-            if self.place == Places():
+            if self.place is BY_POSITION:
                 self.place = Places(labels=value.index)
         elif len(value) == len(self.index[1]) and not value.index.equals(self.index[1]):
             raise SymgdError(

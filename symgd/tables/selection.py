@@ -13,7 +13,7 @@ from .columns import Categories, choose_levels
 from .files import check_decimal, read_table
 from .names import Layout, Request, labels
 from .reading import Piece, Reading, surely_finite
-from .table import FLOAT, Places, Table, as_table, is_pandas, listing, quoted
+from .table import BY_POSITION, FLOAT, Places, Table, as_table, is_pandas, listing, quoted
 
 MAX_INDICATOR_CELLS = 500_000_000
 
@@ -28,7 +28,7 @@ class Selection:
     rows: int
     dropped: int = 0
     kept: np.ndarray | None = None  # the rows of the data that remain, if any were dropped
-    places: Places = field(default=Places(), repr=False)
+    places: Places = field(default=BY_POSITION, repr=False)
 
     def place(self, row: int) -> str:
         """Where a row of these arrays is in the user's data."""
@@ -65,7 +65,7 @@ def check_missing(missing: str) -> None:
 
 
 def _ready_arrays(
-    data: dict, request: Request, layout: Layout | None, scan: bool, missing: str
+    data: Any, request: Request, layout: Layout | None, scan: bool, missing: str
 ) -> Selection | None:
     """A shortcut for clean float64 arrays, where a whole fit may take only microseconds."""
     names = data.keys()

@@ -17,7 +17,7 @@ from .table import Table
 # A row's number in the file, and its cells.
 Record = tuple[int, list[Any]]
 
-_COLUMNS_EXAMINED = 40
+_END_CELLS = 20
 _TOTAL = re.compile(
     r"(?i)((grand |sub-? ?)?(totals?|totale|totaal|totaux)( general| général)?|sum|summe|summa"
     r"|suma|somme|gesamt|gesamtergebnis|итого|всего|合计|总计|合計|總計|합계|Σ) ?:?"
@@ -25,9 +25,14 @@ _TOTAL = re.compile(
 _AVERAGE = re.compile(r"(?i)(average|avg|mean|mittelwert|moyenne|promedio|平均) ?:?")
 
 
+def _ends(cells: Sequence[Any]) -> list[Any]:
+    """Enough of a very wide row to judge it. Labels and targets tend to be first or last."""
+    return [*cells[:_END_CELLS], *cells[_END_CELLS:][-_END_CELLS:]]
+
+
 def _kinds(cells: Sequence[Any]) -> str:
     """A letter for each cell: n for a number, t for text, - for a gap."""
-    both = map(readings, cells[:_COLUMNS_EXAMINED])
+    both = map(readings, _ends(cells))
     return "".join("n" if is_number(r) else "t" if r == (None, None) else "-" for r in both)
 
 
@@ -53,7 +58,7 @@ def find_header(head: Sequence[Record]) -> tuple[int, bool]:
 
     def merit(position: int) -> tuple[int, int, bool, bool]:
         (line, cells), row = head[position], kinds[position]
-        names = {label(cell) for cell, kind in zip(cells, row, strict=False) if kind == "t"}
+        names = {label(cell) for cell, kind in zip(_ends(cells), row, strict=True) if kind == "t"}
         saved_index = row.startswith("-t")
         is_comment = label(cells[0]).startswith("#")
         touches_next = position + 1 < len(head) and head[position + 1][0] == line + 1
@@ -67,7 +72,7 @@ def find_header(head: Sequence[Record]) -> tuple[int, bool]:
 def assumed_marks(body: Sequence[Record], points_are_decimal: bool) -> Mapping[str, str]:
     """How to read a number like 152.000, going by the columns that leave no doubt."""
     marks = set()
-    for column in zip(*(cells[:_COLUMNS_EXAMINED] for _, cells in body), strict=False):
+    for column in zip(*(_ends(cells) for _, cells in body), strict=False):
         both = [readings(cell) for cell in column]
         if (None, None) not in both:
             marks.add(decimal_mark(both))
@@ -79,7 +84,7 @@ def assumed_marks(body: Sequence[Record], points_are_decimal: bool) -> Mapping[s
 
 def refuse_totals(table: Table, rows: int) -> None:
     """Stop at a last row that sums up the others: it would be fitted as a huge outlier."""
-    columns = [table.column(p) for p in range(min(len(table.names), _COLUMNS_EXAMINED))]
+    columns = [table.column(p) for p in range(min(len(table.names), 2 * _END_CELLS))]
     for row in range(max(2, rows - 3), rows):
         texts = [label(np.asarray(column[row : row + 1])[0]) for column in columns]
         total = next((p for p, text in enumerate(texts) if _TOTAL.fullmatch(text)), None)
@@ -87,27 +92,32 @@ def refuse_totals(table: Table, rows: int) -> None:
         if total is None and not average and row < rows - 1:
             continue
         numeric = [p for p, text in enumerate(texts) if is_number(readings(text))]
-        # x = 0, 1, 2, 3 ends in its own sum, so a short table needs another sign as well.
-        has_sign = total is not None or average or row >= 6 or ("" in texts and row >= 4)
-        matches = _summaries(table, numeric, row, average) if has_sign else []
+        matches = _summaries(table, numeric, row, average)
         if total is not None:
-            found = bool(matches) or texts[total] not in map(
-                label, np.asarray(columns[total][:row])
-            )
+            # A label that also occurs above may be a category.
+            above = map(label, np.asarray(columns[total][:row]))
+            found = bool(matches) or texts[total] not in above
+        elif 2 * len(matches) <= len(numeric):
+            found = False
         else:
-            found = len(matches) >= (1 if average else 2) and 2 * len(matches) > len(numeric)
+            # Without a label it takes two unrelated columns: y = 2x at 1, 2, 3, 4, 10 is no total.
+            shares = [values / values[-1] for values in matches.values()]
+            unrelated = not np.allclose(shares, shares[0], equal_nan=True)
+            found = average or (row >= 4 and unrelated)
         if found:
             sign = f"has {texts[total]!r}" if total is not None else "sums up the rows above"
-            name = table.names[matches[0] if total is None else total]
+            name = table.names[min(matches) if total is None else total]
             raise SymgdError(
                 f"There is a totals row at {table.place(row)}: column {name!r} {sign}. It is not "
                 "a sample, so delete that row."
             )
 
 
-def _summaries(table: Table, positions: list[int], row: int, average: bool) -> list[int]:
+def _summaries(
+    table: Table, positions: list[int], row: int, average: bool
+) -> dict[int, np.ndarray]:
     """The columns whose value in `row` is the sum, or the mean, of those above."""
-    matches = []
+    matches = {}
     for position in positions:
         column = table.column(position)
         try:
@@ -123,7 +133,7 @@ def _summaries(table: Table, positions: list[int], row: int, average: bool) -> l
         if np.count_nonzero(above) > 1 and values[-1] != 0:
             expected, tolerance = (above.mean(), 5e-3) if average else (above.sum(), 1e-9)
             if abs(values[-1] - expected) <= tolerance * abs(expected):
-                matches.append(position)
+                matches[position] = values
     return matches
 
 

@@ -14,7 +14,7 @@ from ..errors import SymgdError
 FLOAT = np.dtype(np.float64)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Places:
     """Says where a row is, in the terms of the place the user keeps it."""
 
@@ -27,13 +27,16 @@ class Places:
         return self.wording.format(row=row + 1, label=label, source=self.source)
 
 
+BY_POSITION = Places()
+
+
 @dataclass(frozen=True, repr=False)
 class Table:
     """Named columns whose cells are not interpreted until a model uses them."""
 
     names: Sequence[str]
     column: Callable[[int], Any]
-    place: Places = field(default_factory=Places)
+    place: Places = BY_POSITION
     decimal: str | None = None
     # The decimal mark to assume, by the mark in a number like 152.000 that could be read two ways.
     assumed: Mapping[str, str] = field(default_factory=lambda: {".": "."})

@@ -1,0 +1,213 @@
+import csv
+import datetime
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from symgd.errors import SymgdError
+from symgd.tables import Request, files, labels, read_table, select
+
+HOUSES = Request(("price",), ("x",), ("w", "b"), target=("price",))
+LINE = Request(("x", "y"), (), ("w", "b"))
+CLEAN = "area,city,price\n52.5,Zürich,152000\n61,Bern,1895.5\n-80.25,Zürich,900\n45,Bern,7\n"
+HEADER, *ROWS = CLEAN.splitlines()
+BODY = "\n".join(ROWS) + "\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture(params=["small", "large"])
+def save(request, tmp_path, monkeypatch):
+    """Writes a file, to be read as small files are or as large ones are."""
+    if request.param == "large":
+        monkeypatch.setattr(files, "_LARGE", 0)
+
+    def save(text, encoding="utf-8"):
+        (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+        return tmp_path / "t.csv"
+
+    return save
+
+
+def assert_houses(data):
+    chosen = select(data, HOUSES)
+    assert chosen.matrices["x"].tolist() == [[52.5, 1], [61, 0], [-80.25, 1], [45, 0]]
+    assert chosen.columns["price"].tolist() == [152000, 1895.5, 900, 7]
+
+
+SAVED = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "Windows": CLEAN.replace("\n", "\r\n"),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": GERMAN,
+    "thousands points": GERMAN.replace("152000", "152.000").replace("1895", "1.895"),
+    "thousands spaces": GERMAN.replace("152000", "152\u202f000"),
+    "thousands commas": CLEAN.replace("152000", '"152,000"'),
+    "typographic minus": CLEAN.replace("-", "−"),
+    "title": "Houses, 2024\n\n" + CLEAN,
+    "padded title": "Houses,,\n,,\n" + CLEAN,
+    "title with commas": "Houses, north, sold\nBy me, today, here\n" + GERMAN,
+    "details": "# made: today\n" * 9 + "Rows,4\n" + CLEAN,
+    "separator line": "sep=;\n" + GERMAN,
+    "empty rows": f"\n{HEADER}\n\n" + BODY.replace("\n", "\n,,\n") + "\n\n",
+    "blank and comment lines": CLEAN.replace("900\n", "900\n  \n# checked\n"),
+    "header spelling": " AREA , City,Price \n" + BODY,
+    "numpy header": "# " + CLEAN,
+    "spaces and quotes": CLEAN.replace(",", ", ").replace("Bern", '"Bern"'),
+    "separator ends each line": CLEAN.replace("\n", ",\n"),
+    "separator ends each row": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
+    "saved index": f",{HEADER}\n" + "".join(f"{i},{row}\n" for i, row in enumerate(ROWS)),
+}
+
+
+@pytest.mark.parametrize("kind", SAVED)
+def test_files_as_people_save_them(save, kind):
+    assert_houses(save(SAVED[kind]))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "t.csv is empty"),
+        (HEADER, "no rows"),
+        (BODY, "no header: line 1"),
+        ("Houses\n" + BODY, "no header: line 2"),
+        ("Houses\n\n" + CLEAN.replace("61", ""), "'area' has a missing value at line 5 of t.csv"),
+        (CLEAN.replace("900", "#DIV/0!"), "'price' has a missing value at line 4"),
+        (CLEAN.replace("Bern", '"Be\nrn"').replace("900", "NA"), "missing value at line 5"),
+        (CLEAN.replace("61", "6l"), "'area' has '6l' at line 3"),
+        (CLEAN.replace("61", '"6,1"'), "'6,1' at line 3.*decimal mark"),
+        (CLEAN.replace("61", "6,1"), "3 columns, but line 3 of t.csv has 4"),
+        (CLEAN.replace("61,", ""), "3 columns, but line 3 of t.csv has 2"),
+        (CLEAN.replace("900", '"900'), "line 4 .*quotation"),
+        (f"{HEADER}\nm2,name,EUR\n{BODY}", "'EUR' at line 2.*units"),
+        (f"{HEADER}\n\n{BODY}{CLEAN}", "'price' at line 7"),
+        (CLEAN + "78.25,Total,154802.5\n", "totals row at line 6.*'city'"),
+        (CLEAN + "Total,,154802.5\n", "totals row at line 6"),
+        (CLEAN + "78.25,Yhteensä,154802.5\n", "totals row at line 6"),
+        (CLEAN + "19.56,Average,38700.6\n", "totals row at line 6"),
+        ("area;price\n50;152.000\n60;900\n", "'price' has '152.000' at line 2.*--decimal"),
+        ('area,price\n50,"152,000"\n60,900\n', "ambiguous"),
+        ('area,price\n1,2.138\n2,3.421\n3,"3,5"\n', "'3,5' at line 4"),
+        ("area;price\n1;2,138\n2;3,421\n3;3.5\n", "ambiguous"),
+    ],
+)
+def test_refusals_name_the_line_and_the_cause(save, text, message):
+    with pytest.raises(SymgdError, match=message):
+        select(save(text), HOUSES)
+
+
+@pytest.mark.parametrize(
+    ("text", "y"),
+    [
+        ("x,y\n1,2.138\n2,3.421\n", [2.138, 3.421]),
+        ("x\ty\n0.5\t2.138\n2\t3.421\n", [2.138, 3.421]),
+        ("x;y\n1,5;152.000\n2;900\n", [152000, 900]),
+        ("x,y\n0,0\n1,2\n2,4\n3,6\n", [0, 2, 4, 6]),
+        ("x,y\n1,2\n2,4\n3,6\n4,8\n10,20\n", [2, 4, 6, 8, 20]),
+        ("x,y,rating\n1,2,Good\n2,7,Poor\n3,9,Average\n", [2, 7, 9]),
+        ("x,y,firm\n1,2,Total\n2,7,Shell\n5,1,Total\n", [2, 7, 1]),
+        ("x,y,tags,tags\n1,2,a;b,?\n2,7,c;d,1.000\n", [2, 7]),
+        ("x,y,2019,2020\n1,2,3,4\n", [2]),
+    ],
+)
+def test_lookalikes_are_read_as_data(save, text, y):
+    assert select(save(text), LINE).columns["y"].tolist() == y
+
+
+def test_one_column_with_decimal_commas(save):
+    chosen = select(save("x\n1,5\n2,25\n"), Request(("x",), (), ()))
+    assert chosen.columns["x"].tolist() == [1.5, 2.25]
+
+
+@pytest.mark.parametrize(("decimal", "value"), [(".", 152), (",", 152000)])
+def test_the_decimal_option_settles_an_ambiguous_number(save, decimal, value):
+    path = save("x;y\n1;152.000\n")
+    assert select(path, LINE, decimal=decimal).columns["y"].tolist() == [value]
+    assert select(read_table(path, decimal=decimal), LINE).columns["y"].tolist() == [value]
+
+
+def test_dropped_rows_keep_their_line_numbers(save):
+    chosen = select(save("x,y\n1,\n\n2,NA\n3,4\n"), LINE, missing="drop")
+    assert (chosen.rows, chosen.dropped, chosen.place(0)) == (1, 2, "line 5 of t.csv")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_has_to_be_named(save, encoding):
+    path = save(CLEAN, encoding)
+    with pytest.raises(SymgdError, match="encoding"):
+        read_table(path)
+    assert_houses(read_table(path, encoding=encoding))
+
+
+@given(st.lists(st.floats(-1e300, 1e300), min_size=1, max_size=8), st.sampled_from([1, 4000]))
+def test_floats_come_back_exactly(tmp_path_factory, values, copies):
+    path = tmp_path_factory.mktemp("floats") / "t.csv"
+    path.write_text(
+        "x;y\n" + "".join(f"{v:.16e};{v:.20e}\n".replace(".", ",") for v in values) * copies
+    )
+    assert select(path, LINE).columns["x"].tolist() == values * copies
+
+
+def test_nist_files_are_read_correctly_rounded(shared):
+    for path in sorted((shared / "nist").glob("*.csv")):
+        names, *rows = csv.reader(path.read_text().splitlines())
+        columns = select(path, Request(tuple(names), (), ())).columns
+        assert np.column_stack([*columns.values()]).tolist() == [[*map(float, r)] for r in rows]
+
+
+def test_workbooks(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Sales")
+    for row in [
+        ["Houses"],
+        [],
+        *csv.reader([HEADER]),
+        [52.5, "Zürich", 152000],
+        [61, "Bern", "1895.5"],
+    ]:
+        sheet.append(row)
+    for row in [[], [-80.25, "Zürich", 900], [45, "Bern", 7]]:
+        sheet.append(row)
+    other = book.create_sheet("Days")
+    for row in [["x", "y"], [1, 2], [datetime.date(2024, 1, 5), 3]]:
+        other.append(row)
+    book.save(path := tmp_path / "t.XLSX")
+
+    assert_houses(path)
+    assert select(path, HOUSES).place(2) == "row 7 of sheet 'Sales' of t.XLSX"
+    with pytest.raises(SymgdError, match=r"no column 'x'.*sheet="):
+        select(path, LINE)
+    with pytest.raises(SymgdError, match="'2024-01-05' at row 3 of sheet 'Days'"):
+        select(read_table(path, sheet=2), LINE)
+    with pytest.raises(SymgdError, match="no sheet 'Costs'"):
+        read_table(path, sheet="Costs")
+
+
+def test_parquet_keeps_categories_and_leaves_out_the_index(tmp_path):
+    frame = pd.DataFrame({"g": pd.Categorical([*"baab"], ["b", "a"]), "price": [1, 2, 3, 4]})
+    frame.set_axis([7, 3, 3, 1]).to_parquet(tmp_path / "t.parquet")
+    chosen = select(tmp_path / "t.parquet", HOUSES)
+    assert labels(chosen.layout, "x") == ["g=a"]
+    assert chosen.matrices["x"].tolist() == [[0], [1], [1], [0]]
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv", "absent.csv"])
+def test_unreadable_files(tmp_path, name):
+    if name != "absent.csv":
+        (tmp_path / name).write_bytes(bytes(range(256)))
+    with pytest.raises(SymgdError, match=name):
+        read_table(tmp_path / name)
+
+
+def test_a_wide_frame_with_numbered_columns_and_its_index(save):
+    x = np.arange(150.0).reshape(3, 50) ** 2
+    path = save(pd.DataFrame(x).assign(price=[1, 5, 2]).to_csv())
+    assert select(path, HOUSES).matrices["x"].tolist() == x.tolist()

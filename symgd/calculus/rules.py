@@ -1,10 +1,212 @@
-"""The rules of differentiation."""
+"""The named rules of differentiation. The steps a person reads and the code both come from here."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import cache
+
 import sympy
+from sympy import Expr, S
+
+from symgd.calculus.stable import log_or_zero
+from symgd.calculus.written import (
+    Entry,
+    Over,
+    Pending,
+    add,
+    call,
+    factors_of,
+    is_divisor,
+    minus,
+    mul,
+    negated,
+    power,
+    rebuilt,
+    substituted,
+    terms_of,
+)
+from symgd.language import sigmoid, softplus
+
+SUM_RULE = "sum rule"
+_SHORT_SUM = 4
+
+# f′(u) for each function f.
+_SLOPES: dict[type, Callable[[Expr], Expr]] = {
+    sympy.exp: lambda u: call(sympy.exp, u),
+    sympy.log: lambda u: power(u, -1),
+    log_or_zero: lambda u: power(u, -1),
+    sympy.Abs: lambda u: call(sympy.sign, u),
+    sympy.sin: lambda u: call(sympy.cos, u),
+    sympy.cos: lambda u: negated(call(sympy.sin, u)),
+    sympy.tan: lambda u: add(S.One, power(call(sympy.tan, u), 2)),
+    sympy.atan: lambda u: power(add(S.One, power(u, 2)), -1),
+    sympy.sinh: lambda u: call(sympy.cosh, u),
+    sympy.cosh: lambda u: call(sympy.sinh, u),
+    sympy.tanh: lambda u: minus(S.One, power(call(sympy.tanh, u), 2)),
+    sigmoid: lambda u: mul(sigmoid(u), minus(S.One, sigmoid(u))),
+    softplus: sigmoid,
+}
 
 
-def derivative(expression: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:
+class Dependence:
+    """Which symbols an expression depends on, also through the names defined in it."""
+
+    def __init__(self, definitions: Mapping[Expr, Expr] | None = None):
+        self.definitions = definitions or {}
+        self._symbols: dict[Expr, frozenset[Expr]] = {}
+        self._terms: dict[Expr, dict[Expr, list[Expr]]] = {}
+
+    def symbols(self, expression: Expr) -> frozenset[Expr]:
+        if expression not in self._symbols:
+            found = {expression} if expression.is_Symbol else set()
+            defined = self.definitions.get(expression)
+            parts = expression.args if defined is None else [defined]
+            self._symbols[expression] = frozenset(found.union(*map(self.symbols, parts)))
+        return self._symbols[expression]
+
+    def terms_with(self, total: Expr, symbol: Expr) -> list[Expr]:
+        """Indexed once, so that 10,000 terms are not searched again for each parameter."""
+        if total not in self._terms:
+            self._terms[total] = defaultdict(list)
+            for term in terms_of(total):
+                for used in self.symbols(term):
+                    self._terms[total][used].append(term)
+        return self._terms[total][symbol]
+
+
+class Rules:
+    """Differentiates by one variable, a rule at a time. What is left to do stays `Pending`."""
+
+    def __init__(self, variable: Expr, dependence: Dependence, quotients: bool = True):
+        self.variable, self.dependence, self.quotients = variable, dependence, quotients
+        self.symbol = variable.args[0] if isinstance(variable, Entry) else variable
+
+    def varies(self, expression: Expr) -> bool:
+        return self.symbol in self.dependence.symbols(expression)
+
+    def pending(self, expression: Expr) -> Expr:
+        return S.One if expression == self.variable else Pending(expression, self.variable)
+
+    def apply(self, expression: Expr) -> tuple[str, Expr]:
+        """The name of the rule that fits the expression, and its result."""
+        if not self.varies(expression):
+            return "constant rule", S.Zero
+        if (slope := self.linear_slope(expression)) is not None:
+            return "constant-factor rule" if expression.is_Mul else "linearity", slope
+        if expression.is_Add:
+            return SUM_RULE, self._sum(expression)
+        if expression.is_Mul:
+            return self._product(factors_of(expression))
+        if expression.is_Pow:
+            return self._power(expression)
+        if isinstance(expression, Over):
+            return self._indexed_sum(expression)
+        if isinstance(expression, sympy.Piecewise):
+            cases = ((self.pending(value), condition) for value, condition in expression.args)
+            return "case by case", call(sympy.Piecewise, *cases)
+        if isinstance(expression, sympy.Max | sympy.Min):
+            return "case by case", self._extreme(expression)
+        if isinstance(expression, sympy.sign | sympy.Heaviside):
+            return "flat beside the jump", S.Zero
+        if expression.func not in _SLOPES:  # SymPy's own rewriting brings in others, such as cot
+            return "chain rule", expression.diff(self.variable)
+        (inner,) = expression.args
+        rule = f"derivative of {expression.func.__name__.lower()}"
+        return self._chain(rule, _SLOPES[expression.func](inner), inner)
+
+    def linear_slope(self, expression: Expr) -> Expr | None:
+        """The variable's coefficient, if each term that holds it is a plain multiple of it."""
+        slopes = []
+        for term in self.dependence.terms_with(expression, self.symbol):
+            factors = factors_of(term)
+            if [factor for factor in factors if self.varies(factor)] != [self.variable]:
+                return None
+            slopes.append(mul(*(factor for factor in factors if factor != self.variable)))
+        return add(*slopes)
+
+    def _times_slope(self, factors: list[Expr], expression: Expr) -> Expr:
+        """A slope of one is kept, so that the rule's pattern shows."""
+        return call(sympy.Mul, *factors, self.pending(expression))
+
+    def _chain(self, rule: str, outer: Expr, inner: Expr) -> tuple[str, Expr]:
+        return rule if inner == self.variable else "chain rule", mul(outer, self.pending(inner))
+
+    def _sum(self, total: Expr) -> Expr:
+        terms = self.dependence.terms_with(total, self.symbol)
+        if len(terms) > 1 and len(total.args) <= _SHORT_SUM:
+            terms = list(total.args)  # few enough to show the constant ones vanish
+        return add(*map(self._signed, terms))
+
+    def _signed(self, term: Expr) -> Expr:
+        """Leaves the minus of a difference outside the derivative."""
+        first, *rest = factors_of(term)
+        if first.is_Rational and first.p < 0:
+            return negated(self.pending(mul(-first, *rest)))
+        return self.pending(term)
+
+    def _product(self, factors: list[Expr]) -> tuple[str, Expr]:
+        varying = [factor for factor in factors if self.varies(factor)]
+        constant = [factor for factor in factors if not self.varies(factor)]
+        if len(varying) == 1 and isinstance(varying[0], Over):
+            rule, result = self._indexed_sum(varying[0])
+            if rule == SUM_RULE:
+                return rule, mul(*constant, result)
+        if constant:
+            return "constant-factor rule", mul(*constant, self.pending(mul(*varying)))
+        top = mul(*(factor for factor in factors if not is_divisor(factor)))
+        bottom = mul(*(power(f.base, -f.exp) for f in factors if is_divisor(f)))
+        if self.quotients and top != 1 and bottom != 1:
+            cross = minus(self._times_slope([bottom], top), self._times_slope([top], bottom))
+            return "quotient rule", mul(cross, power(bottom, -2))
+        terms = (
+            self._times_slope(factors[:place] + factors[place + 1 :], factor)
+            for place, factor in enumerate(factors)
+        )
+        return "product rule", add(*terms)
+
+    def _power(self, whole: Expr) -> tuple[str, Expr]:
+        base, exponent = whole.args
+        lowered = exponent - 1 if exponent.is_Rational else minus(exponent, S.One)
+        by_base = self._chain("power rule", mul(exponent, power(base, lowered)), base)
+        by_exponent = self._chain("exponential rule", mul(whole, call(sympy.log, base)), exponent)
+        if self.varies(base) and self.varies(exponent):
+            return "general power rule", add(by_base[1], by_exponent[1])
+        return by_base if self.varies(base) else by_exponent
+
+    def _indexed_sum(self, total: Expr) -> tuple[str, Expr]:
+        summand, index, *limits = total.args
+        if summand.has(Entry(self.symbol, index)):
+            term = substituted(summand, {index: self.variable.args[1]})
+            return "only one term varies", self.pending(term)
+        return SUM_RULE, rebuilt(total, (self.pending(summand), index, *limits))
+
+    def _extreme(self, extreme: Expr) -> Expr:
+        """The slope of whichever argument wins."""
+        terms = []
+        for argument in filter(self.varies, extreme.args):
+            others = [other for other in extreme.args if other != argument]
+            rival = others[0] if len(others) == 1 else call(extreme.func, *others)
+            pair = (argument, rival) if isinstance(extreme, sympy.Max) else (rival, argument)
+            terms.append(mul(call(sympy.Heaviside, minus(*pair)), self.pending(argument)))
+        return add(*terms)
+
+
+def derivative(expression: Expr, variable: sympy.Symbol) -> Expr:
     """The derivative in canonical form. A kink gives `sign` or cases, and its jump is left out."""
-    return expression.diff(variable).replace(sympy.DiracDelta, lambda *_: sympy.S.Zero)
+    # The product rule does the quotient rule's work without squaring the whole denominator.
+    rules = Rules(variable, Dependence(), quotients=False)
+
+    @cache
+    def resolved(node: Expr) -> Expr:
+        if not isinstance(node, Pending):
+            return node.func(*map(resolved, node.args)) if node.args else node
+        inner = node.args[0]
+        if inner.is_Pow and inner.base.is_Mul and rules.varies(inner.base):
+            # The power rule as n·uⁿ·(u′/u): the x of (k·x)ⁿ cancels, so x = 0 is no pole.
+            base, exponent, whole = resolved(inner.base), resolved(inner.exp), resolved(inner)
+            by_base = exponent * resolved(rules.pending(base)) / base
+            return whole * (by_base + resolved(rules.pending(exponent)) * sympy.log(base))
+        return resolved(rules.apply(inner)[1])
+
+    return resolved(rules.pending(expression))

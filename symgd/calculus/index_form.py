@@ -1,0 +1,106 @@
+"""The partial derivatives of a model's loss, and the updates that use them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import sympy
+from sympy import Expr, S
+
+from symgd.calculus.statement import IndexStatement
+from symgd.calculus.steps import Chain, Workings
+from symgd.calculus.written import (
+    Over,
+    Pending,
+    add,
+    call,
+    mul,
+    nodes_of,
+    power,
+    substituted,
+    terms_of,
+)
+
+
+@dataclass(frozen=True)
+class Partial:
+    """One parameter's derivative, after the derivatives of the names that it needs."""
+
+    variable: Expr
+    lemmas: list[Chain]
+    chain: Chain
+
+
+class IndexForm:
+    def __init__(self, statement: IndexStatement):
+        self.statement = statement
+        self.workings = Workings(statement.definitions, frozenset(statement.by_row))
+
+    def partials(self, variables: list[Expr]) -> list[Partial]:
+        """The loss is differentiated in full once. Later parameters start from that result."""
+        statement, workings = self.statement, self.workings
+        partials: list[Partial] = []
+        shared: dict[Expr, Expr] = {}
+        for variable in variables:
+            workings.lemmas.clear()
+            if shared:
+                ((first, line),) = shared.items()
+                chain = Chain(Pending(statement.cost, variable))
+                chain.then("chain rule, as above", self._for_another(line, first, variable))
+            else:
+                chain = workings.apply_rules(workings.start(statement.cost, variable))
+                if not statement.is_inline:
+                    shared[variable] = self._collect(chain, variable)
+            workings.finish(chain)
+            partials.append(Partial(variable, list(workings.lemmas.values()), chain))
+        return partials
+
+    def _collect(self, chain: Chain, variable: Expr) -> Expr:
+        """Takes the prediction's derivative out as a factor. Returns the line for any parameter."""
+        statement, tidy = self.statement, self.workings.tidy
+        carried = Pending(statement.carrier, variable)
+        slope = self.workings.slope(statement.term, statement.carrier)
+
+        def line(factor: Expr) -> Expr:
+            summand = mul(statement.weight, factor, carried)
+            return tidy(statement.scaled(statement.over_rows(summand)))
+
+        joined = line(tidy.as_one_fraction(slope, statement.prediction))
+        chain.then("simplify", self._penalised(line(slope), variable))
+        chain.then("common denominator", self._penalised(joined, variable))
+        return joined
+
+    def _for_another(self, line: Expr, first: Expr, variable: Expr) -> Expr:
+        statement = self.statement
+        carried = {Pending(statement.carrier, first): Pending(statement.carrier, variable)}
+        return self._penalised(substituted(line, carried), variable)
+
+    def _penalised(self, rows: Expr, variable: Expr) -> Expr:
+        if self.workings.rules(variable).varies(self.statement.penalty):
+            return add(rows, Pending(self.statement.penalty, variable))
+        return rows
+
+    def updates(self, partial: Partial) -> list[Expr]:
+        """The parameter's new value after a batch, a stochastic and a mini-batch step."""
+        statement, gradient = self.statement, partial.chain.result
+        row, batch = statement.row, statement.batch
+        terms = terms_of(gradient)
+        rows = add(*(term for term in terms if term.has(row)))
+        penalty = add(*(term for term in terms if not term.has(row)))
+        sums = [node for node in nodes_of(rows) if isinstance(node, Over) and node.args[1] == row]
+
+        def estimate(size: Expr, summed: Callable[[Expr], Expr]) -> Expr:
+            """Keeps the balance between the rows and the penalty, and so the minimiser."""
+            some = substituted(rows, {total: summed(total.args[0]) for total in sums})
+            share = mul(size, power(statement.count, -1))
+            if statement.spec.loss.is_mean:
+                return add(mul(power(share, -1), some), penalty)
+            return add(some, mul(share, penalty))
+
+        stochastic = estimate(S.One, lambda summand: summand)
+        minibatch = estimate(call(sympy.Abs, batch), lambda summand: Over(summand, row, batch))
+        return [
+            self.workings.stepped(partial.variable, statement.rate, slope)
+            for slope in (gradient, stochastic, minibatch)
+        ]

@@ -1,0 +1,168 @@
+"""A model as a lecture note states it: its letters, its named pieces and its loss."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import sympy
+from sympy import Expr, S
+
+from symgd.calculus.letters import Letters, names_in
+from symgd.calculus.runs import Runs, linear_term
+from symgd.calculus.written import (
+    Entry,
+    Over,
+    add,
+    factors_of,
+    minus,
+    mul,
+    nodes_of,
+    power,
+    rebuilt,
+    rewritten,
+    size_of,
+    substituted,
+    terms_of,
+)
+from symgd.language import PREDICTION, TARGET, Dot, Specification, Total
+from symgd.language.expressions import symbol
+
+_LARGEST_UNNAMED = 9  # symbols in an argument or a bracket
+_LARGEST_INLINE = 4  # symbols in a hypothesis that is written out inside the loss
+
+
+class Statement:
+    """What the index form and the matrix form share. `definitions` come before their uses."""
+
+    def __init__(self, spec: Specification):
+        self.spec = spec
+        self.letters = letters = Letters(names_in(spec))
+        self.row, self.count = letters.fresh("itsl"), letters.fresh("mnNM")
+        self.entry, self.inner = letters.fresh("jlqs"), letters.fresh("klqs")
+        self.cost, self.prediction = letters.fresh("JLCE"), letters.fresh("hfgp")
+        self.rate, self.batch = letters.fresh("αηγρ"), letters.fresh("BAM")
+        self.weight = symbol(spec.weights) if spec.weights else S.One
+        self.parameters = set(map(symbol, spec.params))
+        self.by_row = {self.prediction, *map(symbol, (*spec.features, *spec.targets))}
+        self.by_row |= self.weight.free_symbols
+        self.definitions: dict[Expr, Expr] = {}
+        self.lengths = self._lengths()
+        self.carrier = self.prediction  # the one name through which the loss meets the parameters
+        self.penalty: Expr = S.Zero
+        self.divisor = self.count if spec.loss.is_mean else S.One
+        if spec.weights and spec.loss.is_mean:
+            self.divisor = letters.fresh("WVU")
+
+    def _lengths(self) -> dict[Expr, Expr]:
+        """A letter for each vector's length. Vectors that meet in a dot share it."""
+        groups: list[set[str]] = []
+        for pair in self.spec.dots:
+            met = [group for group in groups if not group.isdisjoint(pair)]
+            groups = [*(group for group in groups if group not in met), set(pair).union(*met)]
+        letters = [self.letters.fresh("ndpq") for _ in groups]
+        return {symbol(n): size for g, size in zip(groups, letters, strict=True) for n in g}
+
+    def scaled(self, total: Expr, divisor: Expr | None = None) -> Expr:
+        """A sum over rows with the loss's factor, and the divisor of a mean, in front."""
+        divisor = self.divisor if divisor is None else divisor
+        front = [*factors_of(self.spec.loss.factor), *([power(divisor, -1)] * (divisor != 1))]
+        return mul(*front, total)
+
+    def row_loss(self, prediction: Expr) -> Expr:
+        """One row's loss. The residual gets a name if it is all that the loss uses, and often."""
+        term = self.spec.loss.term
+        for residual in (minus(PREDICTION, TARGET), minus(TARGET, PREDICTION)):
+            uses = Counter(nodes_of(term))
+            if uses[residual] == uses[PREDICTION] > 1:
+                value = substituted(residual, {PREDICTION: prediction, TARGET: self.spec.target})
+                self.carrier = self.name(value, "reuv")
+                term = substituted(term, {residual: self.carrier})
+        return substituted(term, {PREDICTION: prediction, TARGET: self.spec.target})
+
+    def name(self, value: Expr, choices: str = "zuvsqpg") -> Expr:
+        """A name for something that each row has."""
+        for name, known in self.definitions.items():
+            if known == value:
+                return name
+        name = self.letters.fresh(choices)
+        self.definitions[name] = value
+        self.by_row.add(name)
+        return name
+
+    def with_names(self, expression: Expr, is_whole: bool = True) -> Expr:
+        """Names the linear predictors and the large brackets inside a hypothesis."""
+        nodes = set(nodes_of(expression))
+        if self.parameters.isdisjoint(nodes) or expression.is_Atom or isinstance(expression, Entry):
+            return expression
+        terms = terms_of(expression)
+        is_indexed = [isinstance(term, Over | Dot) for term in terms]
+        linear = [term for term in terms if linear_term(term, self.parameters)]
+        is_predictor = any(is_indexed) or (len(linear) > 1 and not nodes.isdisjoint(self.by_row))
+        if not isinstance(expression, Over | Dot):
+            # A term of a sum, or a divisor, is not in a bracket of its own.
+            expression = rebuilt(
+                expression,
+                (
+                    self.with_names(part, expression.is_Add or (expression.is_Mul and part.is_Pow))
+                    for part in expression.args
+                ),
+            )
+        is_large = size_of(expression) > _LARGEST_UNNAMED and not nodes.isdisjoint(self.by_row)
+        return self.name(expression) if (is_predictor or is_large) and not is_whole else expression
+
+
+class IndexStatement(Statement):
+    """The model in sums over rows and entries."""
+
+    def __init__(self, spec: Specification, gathers_runs: bool = True):
+        super().__init__(spec)
+        self.runs = Runs(self.parameters, self.by_row, self.inner, self.letters)
+        written = [spec.hypothesis, spec.penalty]
+        written = self.runs.gathered(*written) if gathers_runs else written
+        hypothesis, penalty = map(self.indexed, written)
+        self.definitions[self.prediction] = hypothesis = self.with_names(hypothesis)
+        self.is_inline = (
+            size_of(hypothesis) <= _LARGEST_INLINE
+            and all(linear_term(term, self.parameters) for term in terms_of(hypothesis))
+            and Counter(nodes_of(spec.loss.term))[PREDICTION] == 1
+        )
+        self.term = self.row_loss(hypothesis if self.is_inline else self.prediction)
+        if self.divisor not in (1, self.count):
+            self.definitions[self.divisor] = self.over_rows(self.weight)
+        total = self.scaled(self.over_rows(mul(self.weight, self.term)))
+        if penalty != 0:
+            self.penalty = self.letters.fresh("RPΩ")
+            self.definitions[self.penalty] = penalty
+            total = add(total, self.penalty)
+        self.definitions[self.cost] = total
+
+    def over_rows(self, summand: Expr) -> Expr:
+        return Over(summand, self.row, 1, self.count)
+
+    def indexed(self, expression: Expr) -> Expr:
+        """With each dot and each penalty's sum written over its entries."""
+
+        def written(node: Expr) -> Expr | None:
+            if not isinstance(node, Dot | Total):
+                return None
+            is_square = isinstance(node, Dot) and node.args[0] == node.args[1]
+            summand = power(node.args[0], 2) if is_square else mul(*node.args)
+            entries = {v: Entry(v, self.inner) for v in nodes_of(node) if v in self.lengths}
+            length = self.lengths[next(iter(entries))]
+            return Over(substituted(summand, entries), self.inner, 1, length)
+
+        return rewritten(expression, written)
+
+    def variables(self, chosen: list[str] | None) -> list[Expr]:
+        """What to differentiate by: a vector or a run of like terms counts once."""
+        if chosen is None:
+            found = self.runs.variables(list(map(symbol, self.spec.params)), self.entry)
+        else:
+            found = [self.runs.entry_of(symbol(name)) for name in chosen]
+        return [Entry(v, self.entry) if v in self.lengths else v for v in found]
+
+    def limits(self, vector: Expr) -> tuple[Expr, Expr]:
+        if vector in self.lengths:
+            return S.One, self.lengths[vector]
+        numbers = self.runs.ranges[vector]
+        return sympy.Integer(numbers[0]), sympy.Integer(numbers[-1])

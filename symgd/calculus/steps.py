@@ -1,0 +1,137 @@
+"""Chains of equal expressions, each made from the last by one named rule."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import sympy
+from sympy import Expr, S
+
+from symgd.calculus.rules import SUM_RULE, Dependence, Rules
+from symgd.calculus.tidy import Tidier
+from symgd.calculus.written import (
+    Pending,
+    Prime,
+    add,
+    call,
+    minus,
+    mul,
+    negated,
+    nodes_of,
+    power,
+    rewritten,
+    substituted,
+)
+from symgd.language import sigmoid, softplus
+
+
+@dataclass
+class Chain:
+    """left = first line = second line = …, with the rule that gave each line."""
+
+    left: Expr
+    lines: list[tuple[str, Expr]] = field(default_factory=list)
+
+    @property
+    def result(self) -> Expr:
+        return self.lines[-1][1] if self.lines else self.left
+
+    def then(self, rule: str, expression: Expr) -> Chain:
+        """Adds a line, unless it says nothing new. Sum rules in a row make one line."""
+        if expression != self.result:
+            if self.lines and rule == self.lines[-1][0] == SUM_RULE:
+                self.lines.pop()
+            self.lines.append((rule, expression))
+        return self
+
+
+class Workings:
+    """Differentiates expressions that use the names in `definitions`."""
+
+    def __init__(self, definitions: Mapping[Expr, Expr], by_row: frozenset[Expr] = frozenset()):
+        self.definitions = definitions
+        self.dependence, self._direct = Dependence(definitions), Dependence()
+        self._by_row = by_row
+        self._names = {value: name for name, value in definitions.items() if value.args}
+        written = {node for value in definitions.values() for node in nodes_of(value)}
+        self.tidy = Tidier(written, self.is_by_row)
+        self.lemmas: dict[Expr, Chain] = {}  # the derivatives of names, as they were needed
+
+    def is_by_row(self, expression: Expr) -> bool:
+        return not self._by_row.isdisjoint(self._direct.symbols(expression))
+
+    def rules(self, variable: Expr) -> Rules:
+        return Rules(variable, self.dependence)
+
+    def apply_rules(self, chain: Chain) -> Chain:
+        """Goes on, one rule a line, until only the derivatives of names are pending."""
+        while True:
+            found = {
+                node: self.rules(node.args[1]).apply(node.args[0])
+                for node in nodes_of(chain.result)
+                if isinstance(node, Pending) and node.args[0] not in self.definitions
+            }
+            if not found:
+                return chain
+            rule = next(iter(found.values()))[0]
+            results = {node: result for node, (name, result) in found.items() if name == rule}
+            chain.then(rule, substituted(chain.result, results))
+
+    def finish(self, chain: Chain) -> Chain:
+        """Works the chain out to its end."""
+        self.apply_rules(chain)
+        known = len(self.lemmas)
+        needed = [node for node in nodes_of(chain.result) if isinstance(node, Pending)]
+        values = {node: self._of_name(node) for node in needed}
+        by_lemma = len(self.lemmas) > known or any(node in self.lemmas for node in needed)
+        chain.then("substitute" if by_lemma else "linearity", substituted(chain.result, values))
+        return chain.then("simplify", self.simplified(chain.result))
+
+    def simplified(self, expression: Expr) -> Expr:
+        """Tidied, and with a name wherever its definition has come back."""
+        return self.tidy(rewritten(self.tidy(expression), self._name_for))
+
+    def start(self, name: Expr, variable: Expr) -> Chain:
+        definition = Pending(self.definitions[name], variable)
+        return Chain(Pending(name, variable)).then("definition", definition)
+
+    def slope(self, expression: Expr, variable: Expr) -> Expr:
+        """A derivative whose steps are not shown."""
+        return self.finish(Chain(self.rules(variable).pending(expression))).result
+
+    def stepped(self, variable: Expr, rate: Expr, gradient: Expr) -> Expr:
+        """θ − α·gradient."""
+        step = self.tidy(mul(S.NegativeOne, rate, self.tidy(gradient)))
+        return variable if step == 0 else add(variable, step)
+
+    def _name_for(self, node: Expr) -> Expr | None:
+        return self._names.get(node) if isinstance(node, sympy.Function) else None
+
+    def _of_name(self, pending: Expr) -> Expr:
+        name, variable = pending.args
+        slope = self.rules(variable).linear_slope(self.definitions[name])
+        if slope is not None:
+            return slope
+        if pending not in self.lemmas:
+            self.lemmas[pending] = self.finish(self.start(name, variable))
+        return self.lemmas[pending].result
+
+
+def written_out(function: type, argument: Expr) -> Expr:
+    """The definition of sigmoid or softplus."""
+    if function is softplus:
+        return call(sympy.log, add(S.One, call(sympy.exp, argument)))
+    return power(add(S.One, call(sympy.exp, negated(argument))), -1)
+
+
+def slope_of_primitive(function: type, variable: Expr) -> Chain:
+    """Shows, from its definition, the slope that the rules use for sigmoid or softplus."""
+    value = function(variable)
+    workings = Workings({value: written_out(function, variable)})
+    chain = workings.finish(workings.start(value, variable))
+    chain.left = Prime(value)
+    slope = Rules(variable, Dependence()).apply(value)[1]
+    fraction = written_out(sigmoid, variable)
+    rearranged = mul(fraction, minus(S.One, fraction)) if function is sigmoid else fraction
+    return chain.then("rearrange", rearranged).then("definition", slope)

@@ -1,0 +1,114 @@
+"""Expressions as a person writes them: in their order, with nothing worked out behind their back.
+
+These are SymPy trees built with `evaluate=False`, as in `language.expressions`. SymPy's own `subs`
+and `xreplace` would evaluate them, so they are rebuilt only through this module.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+import sympy
+from sympy import Expr, S
+
+from symgd.language.expressions import negated
+
+
+class Operator(sympy.Function):
+    """Something that is written after its coefficient, as the Σ of (2/m) Σ is."""
+
+
+class Pending(Operator):
+    """(expression, variable): a derivative that is still to be worked out."""
+
+
+class Prime(sympy.Function):
+    """(call): the f′(t) of a call f(t)."""
+
+
+class Entry(sympy.Function):
+    """(vector, index): one entry, such as w_j."""
+
+
+class Over(Operator):
+    """(summand, index, first, last), or (summand, index, set): a sum."""
+
+
+def add(*terms: Expr) -> Expr:
+    return sympy.Add(*terms, evaluate=False)
+
+
+def mul(*factors: Expr) -> Expr:
+    """The product, without its factors of one."""
+    return sympy.Mul(*(factor for factor in factors if factor is not S.One), evaluate=False)
+
+
+def power(base: Expr, exponent: Expr | int) -> Expr:
+    if exponent == 1:
+        return base
+    return S.One if exponent == 0 else sympy.Pow(base, exponent, evaluate=False)
+
+
+def minus(first: Expr, second: Expr) -> Expr:
+    if second == 0:
+        return first
+    return negated(second) if first == 0 else add(first, negated(second))
+
+
+def call(function: type, *arguments: Expr) -> Expr:
+    return function(*arguments, evaluate=False)
+
+
+def terms_of(expression: Expr) -> list[Expr]:
+    """The terms of a sum, looking through brackets."""
+    if not expression.is_Add:
+        return [expression]
+    return [term for part in expression.args for term in terms_of(part)]
+
+
+def factors_of(expression: Expr) -> list[Expr]:
+    """The factors of a product, looking through brackets."""
+    if not expression.is_Mul:
+        return [expression]
+    return [factor for part in expression.args for factor in factors_of(part)]
+
+
+def is_divisor(factor: Expr) -> bool:
+    return bool(factor.is_Pow and factor.exp.is_Rational and factor.exp.p < 0)
+
+
+def nodes_of(expression: Expr) -> Iterator[Expr]:
+    """The expression and all its parts, in reading order."""
+    pending = [expression]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(reversed(node.args))
+
+
+def size_of(expression: Expr) -> int:
+    """Roughly how many symbols it takes to write."""
+    if isinstance(expression, Entry) or not expression.args:
+        return 0 if expression is S.NegativeOne else 1
+    return sum(map(size_of, expression.args))
+
+
+def rebuilt(expression: Expr, arguments: Iterable[Expr]) -> Expr:
+    """The same operation on other arguments."""
+    arguments = tuple(arguments)
+    if arguments == expression.args:
+        return expression
+    if isinstance(expression, sympy.Tuple):  # one case of a Piecewise
+        return expression.func(*arguments)
+    return call(expression.func, *arguments)
+
+
+def rewritten(expression: Expr, change: Callable[[Expr], Expr | None]) -> Expr:
+    """Replaces the outermost parts for which `change` gives something."""
+    if (changed := change(expression)) is not None:
+        return changed
+    return rebuilt(expression, (rewritten(part, change) for part in expression.args))
+
+
+def substituted(expression: Expr, values: Mapping[Expr, Expr]) -> Expr:
+    return rewritten(expression, values.get)

@@ -1,0 +1,132 @@
+"""Typeset maths, in LaTeX and in Unicode at once, and how it breaks into lines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+from unicodedata import combining, east_asian_width
+
+_RAISED = dict(zip("0123456789−+()ijklmnst⊤", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺⁽⁾ⁱʲᵏˡᵐⁿˢᵗᵀ", strict=True))
+_LOWERED = dict(zip("0123456789=,ijklmnpst", "₀₁₂₃₄₅₆₇₈₉₌,ᵢⱼₖₗₘₙₚₛₜ", strict=True))
+_SCRIPT_SCALE = 0.78
+
+
+class Box(NamedTuple):
+    """`width` is an estimate, in ems, that errs on the wide side.
+
+    `parts` spell the same maths in pieces, for when it is too wide for a line. A box with
+    `at_break` is a place where a line may end, and says what starts the next one.
+    """
+
+    latex: str
+    text: str
+    width: float
+    parts: tuple[Box, ...] = ()
+    at_break: Box | None = None
+
+
+def columns(text: str) -> int:
+    """How many columns of a terminal the text fills."""
+    if text.isascii():
+        return len(text)
+    return sum((east_asian_width(c) in "WF") + (not combining(c)) for c in text)
+
+
+def glyphs(latex: str, text: str | None = None) -> Box:
+    """Letters or digits, measured by their look."""
+    text = latex if text is None else text
+    wide = sum(0.4 if c in "mMW%@" else 0.25 if c.isupper() or c == "w" else 0 for c in text)
+    return Box(latex, text, 0.55 * columns(text) + wide)
+
+
+def joint(latex: str, text: str, width: float, at_break: Box | None = None) -> Box:
+    return Box(latex, text, width, (), at_break or Box(latex.lstrip(), text.lstrip(), width))
+
+
+PLUS, MINUS = joint(" + ", " + ", 1.25), joint(" - ", " − ", 1.25)
+DOT, COMMA = joint(r" \cdot ", "·", 0.75), joint(", ", ", ", 0.5)
+BESIDE = joint(" ", " ", 0.1, DOT.at_break)
+APART = joint(r"\ ", " ", 0.35, DOT.at_break)  # GitHub's Markdown eats the backslash of \,
+SPACE, DOTS = Box(" ", " ", 0.2), Box(r"\dots", "…", 1.4)
+
+
+def row(*boxes: Box) -> Box:
+    if len(boxes) == 1:
+        return boxes[0]
+    latex, text = "".join(b.latex for b in boxes), "".join(b.text for b in boxes)
+    return Box(latex, text, sum(box.width for box in boxes), boxes)
+
+
+def separated(boxes: Iterable[Box], separator: Box) -> Box:
+    return row(*[part for box in boxes for part in (separator, box)][1:])
+
+
+def bracketed(inner: Box, left: str = "(", right: str = ")") -> Box:
+    """\\left and \\right cannot span lines, so a broken bracket has a fixed size."""
+    pad = 0.85 if any(tall in inner.latex for tall in (r"\frac", r"\sum", "cases")) else 0.6
+    parts = (Box(rf"\Bigl{left}", left, 0.65), inner, Box(rf"\Bigr{right}", right, 0.65))
+    latex = rf"\left{left}{inner.latex}\right{right}"
+    return Box(latex, f"{left}{inner.text}{right}", inner.width + 2 * pad, parts)
+
+
+def _script(mark: str, script: Box, small: dict[str, str]) -> Box:
+    latex = script.latex if len(script.latex) == 1 else f"{{{script.latex}}}"
+    if all(letter in small for letter in script.text):
+        text = "".join(small[letter] for letter in script.text)
+    else:
+        text = mark + (script.text if script.text.isalnum() else f"({script.text})")
+    return Box(mark + latex, text, _SCRIPT_SCALE * script.width + 0.05)
+
+
+def raised(script: Box) -> Box:
+    return _script("^", script, _RAISED)
+
+
+def lowered(script: Box) -> Box:
+    return _script("_", script, _LOWERED)
+
+
+def whole(*boxes: Box) -> Box:
+    """A row that is never broken."""
+    return row(*boxes)._replace(parts=())
+
+
+class _Word(NamedTuple):
+    """What lies between two places where a line may end, and how deep in brackets it starts."""
+
+    boxes: list[Box]
+    depth: int
+
+
+def broken(box: Box, limit: float, measure: Callable[[Box], float]) -> list[Box]:
+    """Lines no wider than `limit`, as far as the maths allows, broken at the loosest joints."""
+    if measure(box) <= limit:
+        return [box]
+    words = [_Word([], 0)]
+
+    def add(part: Box, depth: int) -> None:
+        if part.parts and measure(part) > 0.6 * limit:
+            for smaller in part.parts:
+                add(smaller, depth + 1)
+        elif part.at_break:
+            words.append(_Word([part], depth - 3 * (part in (PLUS, MINUS))))
+        else:
+            words[-1].boxes.append(part)
+
+    add(box, 0)
+    lines, start = [], 0
+    while start < len(words):
+        first = words[start].boxes
+        first[0] = first[0].at_break or first[0]
+        used, ends = sum(map(measure, first)) + 2 * bool(start), []
+        for end in range(start + 1, len(words)):
+            ends = [*ends, end] if used > 0.4 * limit else [end]
+            used += sum(map(measure, words[end].boxes))
+            if used > limit:
+                end = min(reversed(ends), key=lambda place: words[place].depth)
+                break
+        else:
+            end = len(words)
+        lines.append(row(*(part for word in words[start:end] for part in word.boxes)))
+        start = end
+    return lines

@@ -1,0 +1,104 @@
+"""A finished derivation, and its outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import sympy
+
+from symgd.calculus.gradient import gradient_of, gradient_of_function
+from symgd.errors import SymgdError
+from symgd.language import PlainFunction, Specification
+from symgd.language.specification import read_names
+from symgd.render.document import Equations, complete_document
+from symgd.render.index_note import IndexNote, function_note
+from symgd.render.note import Note
+
+
+class Derivation:
+    """Steps from a definition to its derivatives, with the words that go around them.
+
+    `steps` has each line's `.rule` and `.latex`, `gradient` maps each name to its derivative as a
+    SymPy expression, and `blocks` is the whole note as data (see `render.document`).
+    """
+
+    def __init__(self, note: Note, gradient: Mapping[str, sympy.Expr]):
+        self.steps, self.blocks, self.gradient = tuple(note.steps), tuple(note.blocks), gradient
+
+    def latex(self) -> str:
+        """A fragment for a document that loads amsmath."""
+        text = "".join(
+            ("\n" if isinstance(block, Equations) else "\n\n") + block.latex()
+            for block in self.blocks
+        )
+        return text.lstrip() + "\n"
+
+    def markdown(self) -> str:
+        return "\n\n".join(block.markdown() for block in self.blocks) + "\n"
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes a complete LaTeX document (.tex), Markdown (.md) or plain text (.txt)."""
+        writers = {
+            ".tex": lambda: complete_document(self.latex()),
+            ".md": self.markdown,
+            ".txt": lambda: f"{self}\n",
+        }
+        if (suffix := Path(path).suffix.lower()) not in writers:
+            raise SymgdError(f"Cannot tell a format from '{path}'. End it in .tex, .md or .txt.")
+        try:
+            Path(path).write_text(writers[suffix](), encoding="utf-8")
+        except OSError as error:
+            raise SymgdError(f"Cannot write '{path}': {error.strerror}.") from None
+
+    def __str__(self) -> str:
+        return "\n\n".join(block.text() for block in self.blocks)
+
+    __repr__ = __str__
+    _repr_markdown_ = markdown
+
+
+def _one_of(role: str, value: str, *choices: str) -> None:
+    if value not in choices:
+        raise SymgdError(f"There is no {role} {value!r}. Choose {' or '.join(choices)}.")
+
+
+def _chosen(wrt: Any, names: Collection[str]) -> list[str] | None:
+    chosen = [wrt] if isinstance(wrt, str) and wrt in names else read_names(wrt)
+    for name in chosen or ():
+        if name not in names:
+            shown = ", ".join(list(names)[:12]) + (", …" if len(names) > 12 else "")
+            raise SymgdError(f"Cannot differentiate by '{name}'. Choose from: {shown}.")
+    return list(dict.fromkeys(chosen)) if chosen else None
+
+
+def derive_model(
+    spec: Specification, form: str = "index", wrt: Any = None, notation: str = "superscript"
+) -> Derivation:
+    _one_of("form", form, "index", "matrix")
+    _one_of("notation", notation, "superscript", "subscript")
+    chosen = _chosen(wrt, spec.params)
+    if form == "matrix":
+        from symgd.render.matrix_note import MatrixNote
+
+        return Derivation(MatrixNote(spec).write(chosen), gradient_of(spec))
+    return Derivation(IndexNote(spec, notation).write(chosen), gradient_of(spec))
+
+
+def derive_function(function: PlainFunction, wrt: Any = None) -> Derivation:
+    note = function_note(function, _chosen(wrt, function.variables))
+    return Derivation(note, gradient_of_function(function))
+
+
+def model_equations(spec: Specification) -> Equations:
+    """The hypothesis and the loss alone."""
+    note = IndexNote(spec, "superscript")
+    note.equations(note.statement.definitions.items())
+    return note.blocks[0]  # type: ignore[return-value]
+
+
+def model_latex(spec: Specification) -> str:
+    """The hypothesis and the loss as one `aligned` environment, with no dollar signs."""
+    return model_equations(spec).markdown().strip("$\n")

@@ -1,0 +1,154 @@
+"""The words around a derivation in index form, and around that of a plain function."""
+
+from __future__ import annotations
+
+import sympy
+from sympy import Expr
+
+from symgd.calculus.index_form import IndexForm, Partial
+from symgd.calculus.letters import Letters, is_letter, names_in, split
+from symgd.calculus.runs import Runs
+from symgd.calculus.statement import IndexStatement
+from symgd.calculus.steps import Chain, Workings
+from symgd.calculus.written import Entry, call
+from symgd.language import PlainFunction, Specification
+from symgd.language.expressions import symbol
+from symgd.render.boxes import COMMA, DOTS, Box, bracketed, glyphs, row, separated, whole
+from symgd.render.document import EQUALS, Equations, Line, listing
+from symgd.render.maths import Printer
+from symgd.render.note import Note
+
+
+class IndexNote(Note):
+    def __init__(self, spec: Specification, notation: str):
+        self.statement = statement = IndexStatement(spec)
+        names, by_row = names_in(spec), statement.by_row
+        super().__init__(
+            Printer(names, spec.has_decimals, by_row, statement.row, notation, spec.vectors)
+        )
+        if len(spec.features) == 1 and is_letter(spec.features[0]) and not statement.runs.legends:
+            self.printer.arguments[statement.prediction] = symbol(spec.features[0])
+
+    def write(self, chosen: list[str] | None) -> Note:
+        statement = self.statement
+        form = IndexForm(statement)
+        slopes = self._model()
+        self.heading("Gradient")
+        self.slopes(slopes)
+        partials = form.partials(statement.variables(chosen))
+        for partial in partials:
+            self._partial(partial, is_first=partial is partials[0])
+        self.kinks(statement.definitions.values(), statement.parameters | {*statement.definitions})
+        self._updates(form, partials)
+        return self
+
+    def _model(self) -> list[Chain]:
+        statement, spec = self.statement, self.statement.spec
+        definitions = list(statement.definitions.items())
+        split_at = list(statement.definitions).index(statement.prediction) + 1
+        self.heading("Hypothesis")
+        self.legends(statement.runs)
+        parameters = [self._entries(variable) for variable in statement.variables(None)]
+        are = "s are" if len(spec.params) > 1 or spec.dots else " is"
+        self.say(f"The parameter{are} {{}}.", listing(parameters))
+        self.say("There are {} examples, indexed by {}.", statement.count, statement.row)
+        self.say("The prediction of {} is", spec.target)
+        self.equations(definitions[:split_at])
+        slopes = self.primitives(statement.definitions.values(), statement.letters)
+        self.heading("Loss")
+        if spec.weights:
+            self.say("Each example counts {} times.", statement.weight)
+        if statement.penalty != 0:
+            self.say("The penalty is {}.", statement.penalty)
+        constants(self, spec)
+        self.say("The loss to minimise is {}:", statement.cost)
+        self.equations(definitions[split_at:])
+        return slopes
+
+    def _entries(self, variable: Expr) -> Box:
+        if not isinstance(variable, Entry):
+            return self.printer(variable)
+        vector = variable.args[0]
+        first, last = (self.printer(Entry(vector, end)) for end in self.statement.limits(vector))
+        return separated([first, DOTS, last], COMMA)
+
+    def _partial(self, partial: Partial, is_first: bool) -> None:
+        variable = partial.variable
+        if isinstance(variable, Entry) and variable.args[1].is_Symbol:
+            limits = self.statement.limits(variable.args[0])
+            self.say("Take {} for any {} from {} to {}.", variable, variable.args[1], *limits)
+        else:
+            self.say("With respect to {}:", variable)
+        if isinstance(variable, Entry):
+            self.say(
+                "In a sum over {}, only term {} contains {}, so the other terms have derivative "
+                "zero.",
+                *(self.statement.inner, variable.args[1], variable),
+            )
+        for lemma in partial.lemmas:
+            self.chain(lemma)
+        if partial.lemmas:
+            self.say("Then, for the loss:")
+        self.chain(partial.chain)
+
+    def _updates(self, form: IndexForm, partials: list[Partial]) -> None:
+        statement = self.statement
+        variables = [partial.variable for partial in partials]
+        batch, stochastic, minibatch = zip(*map(form.updates, partials), strict=True)
+        self.heading("Update rules")
+        self.say("With learning rate {}, all parameters are updated at once.", statement.rate)
+        self.say("Batch gradient descent uses every example in each step:")
+        self.assignments(zip(variables, batch, strict=True))
+        self.say("Stochastic gradient descent uses one example, {}:", statement.row)
+        self.assignments(zip(variables, stochastic, strict=True))
+        size = call(sympy.Abs, statement.batch)
+        self.say("Mini-batch gradient descent uses a set {} of {} examples:", statement.batch, size)
+        self.assignments(zip(variables, minibatch, strict=True))
+
+
+def constants(note: Note, spec: Specification) -> None:
+    if spec.constants:
+        are = "are constants" if len(spec.constants) > 1 else "is a constant"
+        note.say(f"Here {{}} {are}.", note.listing(map(symbol, spec.constants)))
+
+
+def function_note(function: PlainFunction, chosen: list[str] | None) -> Note:
+    letters = Letters(function.variables)
+    name = letters.fresh(function.name + "gFG") if is_letter(function.name) else None
+    name = name or sympy.Dummy(function.name)
+    variables = list(map(symbol, function.variables))
+    index, runs = letters.fresh("jlqs"), Runs(set(variables), set(), letters.fresh("klqs"), letters)
+    (expression,) = runs.gathered(function.expression)
+    note = Note(Printer(function.variables, function.has_decimals))
+    if len(variables) == 1 and split(function.variables[0])[0] != "d":
+        note.printer.sole_variables.update(variables)
+    if runs.ranges:
+        first, last = map(note.printer, (runs.entry_of(variables[0]), runs.entry_of(variables[-1])))
+        arguments = separated([first, DOTS, last], COMMA)
+    else:
+        arguments = separated(map(note.printer, variables), COMMA)
+    left = note.printer(name)
+    if arguments.width < 12:
+        left = whole(left, glyphs("("), arguments, glyphs(")"))
+
+    note.heading("Function")
+    note.legends(runs)
+    note.blocks.append(Equations((Line(left, EQUALS, note.printer.written_out(expression)),)))
+    slopes = note.primitives([expression], letters)
+    note.heading("Derivative" if len(variables) == 1 else "Partial derivatives")
+    note.slopes(slopes)
+    workings = Workings({name: expression})
+    wanted = [runs.entry_of(symbol(n)) for n in chosen or ()] or runs.variables(variables, index)
+    results = []
+    for variable in wanted:
+        chain = workings.apply_rules(workings.start(name, variable))
+        chain.then("simplify", workings.tidy(chain.result))
+        note.chain(chain.then("expand", workings.tidy.expanded(chain.result)))
+        results.append(note.printer(chain.result))
+    if chosen is None and len(variables) > 1 and not runs.ranges:
+        note.say("Together they make the gradient:")
+        gradient = row(Box(r"\nabla ", "∇", 0.9), note.printer(name))
+        entries = bracketed(separated(results, COMMA))
+        note.blocks.append(Equations((Line(gradient, EQUALS, entries),)))
+    note.kinks([expression], runs.parameters)
+    return note

@@ -1,0 +1,361 @@
+"""Prints expressions in the user's letters and order. It only prints: nothing is simplified."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from decimal import Context, Decimal, Inexact
+
+import sympy
+from sympy import Expr, S
+
+from symgd.calculus.letters import GREEK, is_letter, split
+from symgd.calculus.written import (
+    Entry,
+    Over,
+    Pending,
+    Prime,
+    add,
+    is_divisor,
+    mul,
+    power,
+    substituted,
+    terms_of,
+)
+from symgd.language import sigmoid
+from symgd.render.boxes import (
+    APART,
+    BESIDE,
+    COMMA,
+    DOT,
+    DOTS,
+    MINUS,
+    PLUS,
+    SPACE,
+    Box,
+    bracketed,
+    glyphs,
+    lowered,
+    raised,
+    row,
+    separated,
+    whole,
+)
+
+_ESCAPES = {character: f"\\{character}" for character in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+}
+_TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_OPERATORS = (*_TRIGONOMETRIC, "arctan", "exp", "log", "max", "min")
+_RELATIONS = {"<=": Box(r" \le ", " ≤ ", 1.4), ">": Box(" > ", " > ", 1.4)}
+_WIDEST_EXPONENT = 11
+_NEGATIVE = Box("-", "−", 0.8)
+
+
+def word(name: str) -> Box:
+    """A letter in italics, and anything longer upright."""
+    if is_letter(name):
+        return Box(f"\\{GREEK[name]}", name, 0.7) if name in GREEK else glyphs(name)
+    if name.isascii() and name.isalnum() and not name[0].isdigit():
+        return glyphs(rf"\mathrm{{{name}}}", name)
+    return glyphs(rf"\text{{{''.join(_ESCAPES.get(c, c) for c in name)}}}", name)
+
+
+def signed(expression: Expr) -> tuple[bool, Expr]:
+    """Whether a term is written with a minus in front, and what follows the minus."""
+    if expression.is_Rational:
+        return expression.p < 0, abs(expression)
+    if expression.is_Mul:
+        is_negative, first = signed(expression.args[0])
+        if is_negative:
+            return True, mul(first, *expression.args[1:])
+    return False, expression
+
+
+def _is_open(factor: Expr) -> bool:
+    """Whether it ends in an operator that would take in a factor written after it."""
+    if isinstance(factor, Pending):
+        return not factor.args[0].is_Symbol
+    return isinstance(factor, Over) or bool(factor.is_Mul and _is_open(factor.args[-1]))
+
+
+def _is_tall(factor: Expr) -> bool:
+    return isinstance(factor, Over | Pending | sympy.Piecewise | sympy.Heaviside)
+
+
+def _plain(box: Box, looser: str = "[ /·]|^[\\d.]+[^\\d.]") -> str:
+    """The text, in brackets if it has a `looser` joint outside its own brackets."""
+    outside = box.text
+    while (shorter := re.sub(r"\([^()]*\)", "", outside)) != outside:
+        outside = shorter
+    return f"({box.text})" if re.search(looser, outside) else box.text
+
+
+def fraction(top: Box, bottom: Box) -> Box:
+    inverse = row(bracketed(bottom), raised(row(_NEGATIVE, glyphs("1"))))
+    return Box(
+        rf"\frac{{{top.latex}}}{{{bottom.latex}}}",
+        f"{_plain(top, ' [+−] |/')}/{_plain(bottom)}",
+        max(top.width, bottom.width) + 0.3,
+        (bracketed(top), DOT, inverse),
+    )
+
+
+class Printer:
+    """`by_row` are the symbols that take the index `row`, and `vectors` those that have entries."""
+
+    def __init__(
+        self,
+        names: Iterable[str],
+        has_decimals: bool,
+        by_row: Collection[Expr] = (),
+        row: Expr = S.Zero,
+        notation: str = "superscript",
+        vectors: Collection[str] = (),
+    ):
+        self.has_decimals, self.by_row, self.row = has_decimals, by_row, row
+        self.notation = notation
+        self.arguments: dict[Expr, Expr] = {}  # names that are written as calls, like h(x)
+        self.sole_variables: set[Expr] = set()  # these take d/dx rather than ∂/∂x
+        self._boxes: dict[Expr, Box] = {}
+        spellings = {name: split(name) for name in names}
+        uses = Counter(spellings.values())
+        self._stems = {stem for stem, _ in uses}
+        # Two names that would look alike, or like a vector's entry, are spelled out as typed.
+        vector_stems = {spellings[name][0] for name in vectors if not spellings[name][1]}
+        self._as_typed = {
+            name
+            for name, (stem, subscript) in spellings.items()
+            if (uses[stem, subscript] > 1 and name != stem)
+            or (stem in vector_stems and subscript not in ("", "0"))
+            or stem == "π"
+        }
+
+    def __call__(self, expression: Expr) -> Box:
+        if expression not in self._boxes:
+            self._boxes[expression] = self._print(expression)
+        return self._boxes[expression]
+
+    def _print(self, node: Expr) -> Box:
+        is_negative, size = signed(node)
+        if is_negative:
+            return row(_NEGATIVE, self._factor(size, is_first=True))
+        if node.is_Symbol:
+            return self.name(node)
+        if node.is_Rational:
+            return self._number(node)
+        if node.is_Add:
+            return self._sum(terms_of(node))
+        if node.is_Mul or is_divisor(node):
+            return self._product(list(sympy.Mul.make_args(node)))
+        if node.is_Relational:
+            return whole(self(node.lhs), _RELATIONS[node.rel_op], self(node.rhs))
+        method = getattr(self, f"_print_{type(node).__name__}", None)
+        return method(*node.args) if method else self._call(node)
+
+    def name(self, symbol: Expr, index: Expr | None = None, with_row: bool = True) -> Box:
+        if symbol in self.arguments:
+            argument = self(self.arguments[symbol])
+            return whole(word(symbol.name), glyphs("("), argument, glyphs(")"))
+        stem, own = (symbol.name, "") if symbol.name in self._as_typed else split(symbol.name)
+        below = [glyphs(own) if own.isdigit() else word(own)] if own else []
+        below += [] if index is None else [self(index)]
+        has_row = with_row and symbol in self.by_row
+        if has_row and self.notation == "subscript":
+            below.insert(0, self(self.row))
+        parts = [glyphs(r"\text{π}", "π") if stem == "π" else word(stem)]
+        if below:
+            are_letters = all(len(box.latex) == 1 and box.latex.isalpha() for box in below)
+            parts.append(lowered(separated(below, glyphs("" if are_letters and not own else ","))))
+        if has_row and self.notation == "superscript":
+            above = raised(row(Box("(", "(", 0.4), self(self.row), Box(")", ")", 0.4)))
+            stacked = min(above.width, parts[-1].width) if below else 0
+            parts.append(above._replace(width=above.width - stacked))
+        return whole(*parts)
+
+    def _number(self, number: Expr) -> Box:
+        if number.q == 1 and number.p < 10**12:
+            return glyphs(str(number.p))
+        try:
+            exact = Context(prec=100, traps=[Inexact]).divide(Decimal(number.p), Decimal(number.q))
+        except Inexact:
+            exact = None
+        if exact is None or not (self.has_decimals or number.q == 1):
+            top, bottom = (glyphs(f"{Decimal(part):f}") for part in (number.p, number.q))
+            return top if number.q == 1 else fraction(top, bottom)
+        if -7 < exact.adjusted() < 12:
+            return glyphs(f"{exact:f}")
+        digits, exponent = f"{exact:e}".split("e")
+        digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
+        return whole(glyphs(digits), DOT, glyphs("10"), raised(self(S(int(exponent)))))
+
+    def _sum(self, terms: list[Expr]) -> Box:
+        boxes = [self(terms[0])]
+        for is_negative, term in map(signed, terms[1:]):
+            boxes += [MINUS, self._factor(term, True)] if is_negative else [PLUS, self(term)]
+        return row(*boxes)
+
+    def _factor(self, factor: Expr, is_first: bool = False, is_last: bool = True) -> Box:
+        needs_brackets = factor.is_Add or signed(factor)[0] or (_is_open(factor) and not is_last)
+        return bracketed(self(factor)) if needs_brackets else self(factor)
+
+    def _product(self, factors: list[Expr]) -> Box:
+        """What stands before a divisor goes over it, back to the last operator."""
+        end = max((place + 1 for place, f in enumerate(factors) if is_divisor(f)), default=0)
+        divisors = [place for place in range(end) if is_divisor(factors[place])]
+        start = max((p + 1 for p in range(end) if _is_tall(factors[p])), default=0)
+        if divisors and start > divisors[0]:
+            return self._product([mul(*factors[:start]), mul(*factors[start:])])
+        last = len(factors) - 1
+        boxes = [
+            None if start <= place < end else self._factor(f, place == 0, place == last)
+            for place, f in enumerate(factors)
+        ]
+        if end:
+            boxes[start] = self._quotient(factors[start:end], is_alone=end - start > last)
+        return self.side_by_side([box for box in boxes if box])
+
+    def _quotient(self, factors: list[Expr], is_alone: bool) -> Box:
+        top = [factor for factor in factors if not is_divisor(factor)]
+        bottom = [power(f.base, -f.exp) for f in factors if is_divisor(f)]
+        if top and top[0].is_Rational and top[0].q > 1 and (top[0].q < 5 or not self.has_decimals):
+            top[0], bottom = S(top[0].p), [S(top[0].q), *bottom]
+        box = fraction(self(mul(*top)), self(mul(*bottom)))
+        return box if is_alone else box._replace(text=f"({box.text})")
+
+    def side_by_side(self, boxes: list[Box]) -> Box:
+        parts = [boxes[0]]
+        if re.fullmatch(r"\d+/\d+", boxes[0].text):
+            parts = [boxes[0]._replace(text=f"({boxes[0].text})")]
+        for box in boxes[1:]:
+            after_number = parts[-1].latex[-1].isdigit() and parts[-1].latex[0].isdigit()
+            if re.match(r"\d|\\frac\{\d+\}\{\d", box.latex) or (
+                after_number and re.match(r"\\frac\{(?!\\partial|d)", box.latex)
+            ):
+                parts += [DOT, box]
+            elif re.match(r"\\(mathrm|text)", box.latex) or re.search(
+                r"\\(mathrm|text)\{[^{}]*\}$", parts[-1].latex
+            ):
+                parts += [APART, box]
+            else:
+                is_coefficient = re.fullmatch(r"[\d.]+", parts[-1].text) and box.text[0] != "Σ"
+                parts += [BESIDE._replace(text="") if is_coefficient else BESIDE, box]
+        return row(*parts)
+
+    def _print_Pow(self, base: Expr, exponent: Expr) -> Box:
+        inner = self(base)
+        if exponent is S.Half:
+            halved = row(bracketed(inner), raised(glyphs("1/2")))
+            return Box(
+                rf"\sqrt{{{inner.latex}}}", f"√{_plain(inner)}", inner.width + 1.1, (halved,)
+            )
+        is_ratio = exponent.is_Rational and self(exponent).latex.startswith(r"\frac")
+        above = raised(glyphs(str(exponent)) if is_ratio else self(exponent))
+        if type(base).__name__ in _TRIGONOMETRIC and exponent.is_Integer:
+            return self._call(base, above)
+        is_simple = base.is_Atom or isinstance(base, Entry | sympy.Abs)
+        if not is_simple or re.search(r"\^|^-|\\frac", inner.latex):
+            inner = bracketed(inner)
+        return row(inner, above)
+
+    def _print_exp(self, exponent: Expr) -> Box:
+        above = self(exponent)
+        if (
+            "e" in self._stems
+            or above.width > _WIDEST_EXPONENT
+            or re.search("frac|sum", above.latex)
+        ):
+            return row(glyphs(r"\exp", "exp"), bracketed(above))
+        return whole(glyphs("e"), raised(above))._replace(text=f"exp({above.text})")
+
+    def _function(self, function: type) -> Box:
+        name = function.__name__.lower().replace("atan", "arctan")
+        if function is sigmoid and "σ" not in self._stems:
+            return word("σ")
+        return glyphs(f"\\{name}", name) if name in _OPERATORS else word(name)
+
+    def _call(self, node: Expr, *script: Box) -> Box:
+        if not node.args:  # π, and what SymPy makes of numbers in a loss's factor
+            return Box(sympy.latex(node), sympy.pretty(node, use_unicode=True), 0.7)
+        arguments = bracketed(separated(map(self, node.args), COMMA._replace(at_break=None)))
+        return row(self._function(node.func), *script, arguments)
+
+    def _print_Prime(self, value: Expr) -> Box:
+        return self._call(value, Box("'", "′", 0.3))
+
+    def _print_Abs(self, argument: Expr) -> Box:
+        if argument.is_Symbol and argument not in self.by_row:
+            return whole(Box("|", "|", 0.3), self(argument), Box("|", "|", 0.3))
+        return bracketed(self(argument), "|", "|")
+
+    def _print_Entry(self, vector: Expr, index: Expr) -> Box:
+        return self.name(vector, index)
+
+    def _print_Heaviside(self, argument: Expr, _: Expr) -> Box:
+        return self._print_Piecewise((S.One, sympy.Gt(argument, 0, evaluate=False)), (S.Zero, True))
+
+    def _print_Piecewise(self, *cases: Expr) -> Box:
+        *conditional, (otherwise, _) = cases
+        rows = [
+            (self(value), row(glyphs(r"\text{if } ", "if "), self(c))) for value, c in conditional
+        ]
+        rows.append((self(otherwise), glyphs(r"\text{otherwise}", "otherwise")))
+        latex = r" \\ ".join(f"{value.latex} & {when.latex}" for value, when in rows)
+        text = "; ".join(f"{value.text} {when.text}" for value, when in rows)
+        width = sum(max(box.width for box in column) for column in zip(*rows, strict=True))
+        return Box(rf"\begin{{cases}} {latex} \end{{cases}}", f"{{{text}}}", width + 2.2)
+
+    def _print_Over(self, summand: Expr, index: Expr, *limits: Expr) -> Box:
+        if len(limits) == 1:
+            scripts = [lowered(row(self(index), Box(r" \in ", "∈", 0.7), self(limits[0])))]
+        else:
+            last = self(limits[1])
+            above = raised(last)._replace(latex=f"^{{{last.latex}}}")
+            scripts = [lowered(row(self(index), glyphs("="), self(limits[0]))), above]
+        sign = whole(Box(r"\sum", "Σ", 0), *scripts)
+        sign = sign._replace(width=max(1.5, *(script.width for script in scripts)) + 0.2)
+        return row(sign, SPACE, self._factor(summand))
+
+    def written_out(self, expression: Expr) -> Box:
+        """Like a call, but a run of like terms shows its first two, then "…", then its last."""
+        if not any(_is_run(term) for term in terms_of(expression)):
+            return self(expression)
+        terms = []
+        for term in terms_of(expression):
+            if _is_run(term):
+                summand, index, first, last = term.args
+                shown = [substituted(summand, {index: n}) for n in (first, first + 1, last)]
+                terms += [*shown[:2], Prime(), shown[2]]
+            else:
+                terms.append(term)
+        self._boxes[Prime()] = DOTS
+        return self(add(*terms))
+
+    def _print_Pending(self, expression: Expr, variable: Expr) -> Box:
+        mark = glyphs("d") if variable in self.sole_variables else Box(r"\partial ", "∂", 0.6)
+
+        def d(box: Box) -> Box:
+            return whole(mark, box)
+
+        if expression.is_Symbol:
+            return whole(fraction(d(self(expression)), d(self(variable))))._replace(
+                text=f"{d(self(expression)).text}/{d(self(variable)).text}"
+            )
+        operator = whole(fraction(mark._replace(latex=mark.latex.strip()), d(self(variable))))
+        return row(operator, SPACE, self.operand(expression))
+
+    def operand(self, expression: Expr) -> Box:
+        """What an operator applies to, in brackets unless it plainly ends with the term."""
+        is_scaled_sum = expression.is_Mul and isinstance(expression.args[-1], Over)
+        if expression.is_Mul and not (is_scaled_sum and not signed(expression)[0]):
+            return bracketed(self(expression))
+        return self._factor(expression)
+
+
+def _is_run(term: Expr) -> bool:
+    return isinstance(term, Over) and bool(term.args[-1].is_Integer)

@@ -23,6 +23,7 @@ class Box(NamedTuple):
     width: float
     parts: tuple[Box, ...] = ()
     at_break: Box | None = None
+    breaks_from: float = 0.6  # the share of a line that it must fill before it is taken apart
 
 
 def columns(text: str) -> int:
@@ -105,7 +106,7 @@ def broken(box: Box, limit: float, measure: Callable[[Box], float]) -> list[Box]
     words = [_Word([], 0)]
 
     def add(part: Box, depth: int) -> None:
-        if part.parts and measure(part) > 0.6 * limit:
+        if part.parts and measure(part) > part.breaks_from * limit:
             for smaller in part.parts:
                 add(smaller, depth + 1)
         elif part.at_break:

@@ -83,7 +83,7 @@ def derive_model(
     if form == "matrix":
         from symgd.render.matrix_note import MatrixNote
 
-        return Derivation(MatrixNote(spec).write(chosen), gradient_of(spec))
+        return Derivation(MatrixNote(spec, notation).write(chosen), gradient_of(spec))
     return Derivation(IndexNote(spec, notation).write(chosen), gradient_of(spec))
 
 

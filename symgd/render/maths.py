@@ -103,6 +103,7 @@ def fraction(top: Box, bottom: Box) -> Box:
         f"{_plain(top, ' [+−] |/')}/{_plain(bottom)}",
         max(top.width, bottom.width) + 0.3,
         (bracketed(top), DOT, inverse),
+        breaks_from=0.8,
     )
 
 
@@ -234,7 +235,7 @@ class Printer:
             parts = [boxes[0]._replace(text=f"({boxes[0].text})")]
         for box in boxes[1:]:
             after_number = parts[-1].latex[-1].isdigit() and parts[-1].latex[0].isdigit()
-            if re.match(r"\d|\\frac\{\d+\}\{\d", box.latex) or (
+            if re.match(r"\d|\\frac\{\d+\}\{\d+\}", box.latex) or (
                 after_number and re.match(r"\\frac\{(?!\\partial|d)", box.latex)
             ):
                 parts += [DOT, box]
@@ -245,6 +246,8 @@ class Printer:
             else:
                 is_coefficient = re.fullmatch(r"[\d.]+", parts[-1].text) and box.text[0] != "Σ"
                 parts += [BESIDE._replace(text="") if is_coefficient else BESIDE, box]
+        if boxes[1:] and boxes[0].width < 3:  # a coefficient stays with what it multiplies
+            parts[1] = parts[1]._replace(at_break=None)
         return row(*parts)
 
     def _print_Pow(self, base: Expr, exponent: Expr) -> Box:

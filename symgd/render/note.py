@@ -58,11 +58,17 @@ class Note:
         self.blocks: list[Block] = []
         self.steps: list[Step] = []
 
+    def shown(self, expression: Expr) -> Expr:
+        """The expression as the reader is to see it."""
+        return expression
+
     def heading(self, title: str) -> None:
         self.blocks.append(Heading(title))
 
     def phrase(self, template: str, *values: Phrase | Expr) -> Paragraph:
-        return say(template, *(self.printer(v) if isinstance(v, Expr) else v for v in values))
+        return say(
+            template, *(self.printer(self.shown(v)) if isinstance(v, Expr) else v for v in values)
+        )
 
     def say(self, template: str, *values: Phrase | Expr) -> None:
         """Adds a sentence to the paragraph in hand, or starts one."""
@@ -76,7 +82,10 @@ class Note:
         return listing(map(self.printer, expressions))
 
     def equations(self, pairs: Iterable[tuple[Expr, Expr]], relation: Box = EQUALS) -> None:
-        lines = (Line(self.printer(a), relation, self.printer.written_out(b)) for a, b in pairs)
+        lines = (
+            Line(self.printer(a), relation, self.printer.written_out(self.shown(b)))
+            for a, b in pairs
+        )
         self.blocks.append(Equations(tuple(lines)))
 
     def assignments(self, pairs: Iterable[tuple[Expr, Expr]]) -> None:
@@ -84,8 +93,8 @@ class Note:
 
     def chain(self, chain: Chain) -> None:
         lines: list[Line] = []
-        for rule, expression in chain.lines:
-            box = self.printer(expression)
+        for rule, line in chain.lines:
+            box = self.printer(expression := self.shown(line))
             if not lines or box.latex != lines[-1].right.latex:
                 lines.append(Line(None if lines else self.printer(chain.left), EQUALS, box, rule))
                 self.steps.append(Step(rule, box.latex, chain.left, expression))

@@ -1,0 +1,81 @@
+"""Vectors and matrices as written. Functions, powers and products of vectors act entry by entry."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import sympy
+from sympy import Expr, S
+
+from symgd.calculus.written import Operator, factors_of, is_divisor, mul
+
+ONES = sympy.Dummy("ones")
+IDENTITY = sympy.Dummy("identity")
+
+
+class Times(Operator):
+    """(matrix, vector): a vector."""
+
+
+class Inner(Operator):
+    """(vector, vector): the number uᵀv."""
+
+
+class Outer(Operator):
+    """(vector, vector): the matrix uvᵀ."""
+
+
+class Gram(Operator):
+    """(X, weights, U): the matrix Xᵀ diag(weights) U."""
+
+
+class Transposed(Operator):
+    """(matrix)."""
+
+
+class Inverse(Operator):
+    """(matrix)."""
+
+
+class Nabla(Operator):
+    """(expression, vector, order): a gradient, or with order two a Hessian."""
+
+
+@dataclass(frozen=True)
+class Algebra:
+    """Builds products with their plain numbers in front. `vectors` are the names of vectors."""
+
+    vectors: set[Expr]
+
+    def is_vector(self, expression: Expr) -> bool:
+        if isinstance(expression, Operator):
+            return isinstance(expression, Times)
+        is_named = expression is ONES or expression in self.vectors
+        return is_named or any(map(self.is_vector, expression.args))
+
+    def split(self, product: Expr) -> tuple[list[Expr], list[Expr]]:
+        """The factors that are numbers, and those that are vectors."""
+        factors = factors_of(product)
+        vectors = [factor for factor in factors if self.is_vector(factor)]
+        return [factor for factor in factors if factor not in vectors], vectors
+
+    def total(self, entries: Expr) -> Expr:
+        """The sum of a vector's entries, as an inner product."""
+        numbers, vectors = self.split(entries)
+        for square in vectors:
+            if square.is_Pow and square.exp == 2:
+                others = (vector for vector in vectors if vector is not square)
+                return mul(*numbers, Inner(square.base, mul(*others, square.base)))
+        if len(vectors) > 1 and not (is_divisor(vectors[0]) or is_divisor(vectors[1])):
+            return mul(*numbers, Inner(vectors[0], mul(*vectors[1:])))
+        return mul(*numbers, Inner(ONES, mul(*vectors or [ONES])))
+
+    def back(self, matrix: Expr, entries: Expr) -> Expr:
+        """Xᵀ·entries, which is how the chain rule passes back through Xθ."""
+        numbers, vectors = self.split(entries)
+        vector = mul(*vectors or [ONES])
+        return mul(*numbers, vector if matrix is IDENTITY else Times(Transposed(matrix), vector))
+
+    def gram(self, left: Expr, weights: Expr, right: Expr) -> Expr:
+        numbers, vectors = self.split(weights)
+        return S.Zero if weights == 0 else mul(*numbers, Gram(left, mul(*vectors), right))

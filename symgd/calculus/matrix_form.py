@@ -1,0 +1,190 @@
+"""The gradient in matrices, the Hessian, convexity and the normal equation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+
+import sympy
+from sympy import Expr, S
+
+from symgd.calculus.convexity import KINKS, is_convex
+from symgd.calculus.matrices import Nabla, Outer
+from symgd.calculus.penalty import ENTRY
+from symgd.calculus.rules import SUM_RULE
+from symgd.calculus.stable import stabilised
+from symgd.calculus.stacking import Block, MatrixStatement, Part
+from symgd.calculus.steps import Chain, Workings
+from symgd.calculus.written import (
+    Pending,
+    add,
+    factors_of,
+    mul,
+    negated,
+    nodes_of,
+    power,
+    rewritten,
+    substituted,
+    terms_of,
+)
+from symgd.language import evaluated
+from symgd.language.expressions import symbol
+
+
+class MatrixForm:
+    """Differentiates entry by entry with the scalar rules, then passes back through each Xθ."""
+
+    def __init__(self, statement: MatrixStatement):
+        self.statement, self.algebra = statement, statement.algebra
+        self.workings = Workings(statement.definitions, frozenset(statement.by_row))
+        self.tidy, self.slope = self.workings.tidy, self.workings.slope
+        self.loss_slope = self.slope(statement.term, statement.carrier)
+        self._joined = self.tidy.as_one_fraction(self.loss_slope, statement.prediction)
+        self.cost = self._sum(statement.scaled(statement.row_total()), statement.penalty)
+
+    def operator(self, expression: Expr, block: Block) -> Expr:
+        kind, order = (Nabla, [1]) if block.inputs else (Pending, [])
+        return kind(expression, block.variable, *order)
+
+    def gradient(self, block: Block) -> Chain:
+        statement = self.statement
+        chain = Chain(self.operator(statement.cost, block))
+        chain.then("definition", self.operator(self.cost, block))
+        penalty = self._penalty_gradient(block)
+        rows = self._scaled(self.operator(statement.row_total(), block))
+        pending = S.Zero if penalty == 0 else self.operator(statement.penalty, block)
+        rule = "constant-factor rule" if statement.penalty == 0 else SUM_RULE
+        chain.then(rule, self._sum(rows, pending))
+
+        def passed_back(slope: Callable[[Expr], Expr]) -> list[Expr]:
+            return [self.tidy(self._back(block, z, slope(z))) for z in self._inputs(block)]
+
+        def tidied(slope: Callable[[Expr], Expr]) -> Expr:
+            return self.tidy(add(*map(self._scaled, passed_back(slope)), penalty))
+
+        rows = add(*passed_back(partial(self._unsimplified, self.loss_slope)))
+        chain.then("chain rule", self._sum(self._scaled(rows), penalty))
+        if self._joined != self.loss_slope:
+            chain.then("common denominator", tidied(partial(self._unsimplified, self._joined)))
+        return chain.then("simplify", tidied(self._row_slope))
+
+    def hessian(self, block: Block) -> Expr:
+        """A vector's own block of the Hessian."""
+        terms, parts = [], self._parts(block)
+        for (z, left), (other, right) in product(block.inputs.items(), repeat=2):
+            curvature = self.slope(self._row_slope(z), other)
+            terms.append(self._scaled(self.algebra.gram(left, curvature, right)))
+        for part in parts:
+            curvature = part.at_entries(self.slope(self.slope(part.summand, ENTRY), ENTRY))
+            gram = self.algebra.gram(part.selection, curvature, part.selection)
+            terms.append(mul(self._outer_slope(part), gram))
+        for first, second in product(parts, repeat=2):
+            (a, u), (b, v) = (self.algebra.split(self._part_gradient(p)) for p in (first, second))
+            bend = self.slope(self._outer_slope(first), second.name)
+            terms.append(mul(bend, *a, *b, Outer(mul(*u), mul(*v))))
+        return self.tidy(add(*terms))
+
+    def second_partial(self, first: Expr, second: Expr) -> Expr:
+        """An entry of the Hessian, for two scalar parameters."""
+        rows = self.algebra.total(self.slope(self._row_slope(first), second))
+        penalty = self.slope(self.slope(self.statement.penalty, first), second)
+        return self.tidy(add(self._scaled(rows), penalty))
+
+    def normal_equation(self) -> tuple[Expr, Expr] | None:
+        """The A and b of Aθ = b, if the loss is a quadratic in one vector."""
+        statement = self.statement
+        block, *others = statement.blocks
+        if others or len(block.inputs) != 1 or not self._is_separable():
+            return None
+        ((z, matrix),) = block.inputs.items()
+        slope, hessian = self._row_slope(z), self.hessian(block)
+        curvature = self.slope(slope, z)
+        if curvature == 0 or self._opened(hessian).has(z, block.variable):
+            return None
+        for expression in (self._opened(statement.term), *(p.summand for p in statement.parts)):
+            if any(isinstance(n, KINKS) and n.has(z, ENTRY) for n in nodes_of(expression)):
+                return None
+        # The gradient is H·θ plus its value at θ = 0.
+        at_zero = [self._scaled(self.algebra.back(matrix, _at_zero(self._opened(slope), z)))]
+        for part in statement.parts:
+            start = _at_zero(self.slope(part.summand, ENTRY), ENTRY)
+            at_zero.append(mul(self._outer_slope(part), self.algebra.back(part.selection, start)))
+        common = power(self._scaled(mul(*self.algebra.split(curvature)[0])), -1)
+        sides = (terms_of(hessian), map(negated, at_zero))
+        left, right = (self.tidy(add(*(mul(common, t) for t in side))) for side in sides)
+        return left, right
+
+    def assumed_nonnegative(self) -> list[Expr]:
+        """What a proof of convexity may take to be at least zero."""
+        spec = self.statement.spec
+        return [symbol(name) for name, value in spec.constants.items() if (value or 0) >= 0]
+
+    def is_convex(self) -> bool:
+        """Each row's loss is convex in its Xθ, and the penalty adds up convex functions."""
+        statement = self.statement
+        signs = {name: sympy.Dummy(nonnegative=True) for name in self.assumed_nonnegative()}
+        if statement.spec.loss.name == "poisson":
+            signs[statement.spec.target] = sympy.Dummy(nonnegative=True)
+        block, *others = statement.blocks
+        if others or len(block.inputs) > 1 or not self._is_separable():
+            return False
+        (z,) = self._inputs(block)
+        row = stabilised(evaluated(mul(statement.spec.loss.factor, self._opened(statement.term))))
+        functions = [(row, z), (statement.penalty, z)]
+        functions += [(mul(self._outer_slope(p), p.summand), ENTRY) for p in statement.parts]
+        return all(is_convex(function, variable, signs) for function, variable in functions)
+
+    def _is_separable(self) -> bool:
+        """Whether the penalty only adds its parts up."""
+        names = [part.name for part in self.statement.parts]
+        outer = evaluated(self.statement.penalty)
+        return not names or (
+            outer.is_polynomial(*names)
+            and not any(self._outer_slope(part).has(*names) for part in self.statement.parts)
+        )
+
+    def _opened(self, expression: Expr) -> Expr:
+        """With every name written out."""
+        known = self.statement.definitions
+        return rewritten(expression, lambda n: self._opened(known[n]) if n in known else None)
+
+    def _inputs(self, block: Block) -> list[Expr]:
+        return list(block.inputs) or [block.variable]
+
+    def _parts(self, block: Block) -> list[Part]:
+        return [part for part in self.statement.parts if part.block is block]
+
+    def _sum(self, *terms: Expr) -> Expr:
+        return add(*(term for term in terms if term != 0))
+
+    def _scaled(self, rows: Expr) -> Expr:
+        numbers = factors_of(rows)
+        return self.statement.scaled(rows) if 0 not in numbers else S.Zero
+
+    def _unsimplified(self, loss_slope: Expr, z: Expr) -> Expr:
+        return mul(self.statement.weight, loss_slope, self.slope(self.statement.carrier, z))
+
+    def _row_slope(self, z: Expr) -> Expr:
+        return self.tidy(self._unsimplified(self._joined, z))
+
+    def _back(self, block: Block, z: Expr, slope: Expr) -> Expr:
+        return (
+            self.algebra.back(block.inputs[z], slope) if block.inputs else self.algebra.total(slope)
+        )
+
+    def _outer_slope(self, part: Part) -> Expr:
+        return self.slope(self.statement.penalty, part.name)
+
+    def _part_gradient(self, part: Part) -> Expr:
+        return self.algebra.back(part.selection, part.at_entries(self.slope(part.summand, ENTRY)))
+
+    def _penalty_gradient(self, block: Block) -> Expr:
+        if not block.inputs:
+            return self.slope(self.statement.penalty, block.variable)
+        terms = (mul(self._outer_slope(p), self._part_gradient(p)) for p in self._parts(block))
+        return self.tidy(add(*terms))
+
+
+def _at_zero(expression: Expr, variable: Expr) -> Expr:
+    return sympy.factor_terms(evaluated(substituted(expression, {variable: S.Zero})))

@@ -1,0 +1,176 @@
+"""A model in vectors: the parameters of a linear sum stack into θ, and their data into X."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+import sympy
+from sympy import Expr, S
+
+from symgd.calculus.letters import is_letter, split
+from symgd.calculus.matrices import IDENTITY, Algebra, Times
+from symgd.calculus.penalty import ENTRY, Piece, Tally, pieces_of
+from symgd.calculus.runs import linear_term
+from symgd.calculus.statement import Statement
+from symgd.calculus.written import (
+    add,
+    mul,
+    nodes_of,
+    rebuilt,
+    substituted,
+    terms_of,
+)
+from symgd.language import PREDICTION, Dot, Specification
+from symgd.language.expressions import symbol
+
+
+@dataclass
+class Block:
+    """A vector of parameters, or one scalar. `inputs` maps each name for Xθ to its X."""
+
+    variable: Expr
+    members: list[Expr]
+    inputs: dict[Expr, Expr] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Part:
+    """In a penalty, the sum of `summand`, a function of ENTRY, over the vector selection·θ."""
+
+    name: Expr
+    block: Block
+    selection: Expr
+    summand: Expr
+
+    def at_entries(self, expression: Expr) -> Expr:
+        vector = self.block.variable
+        chosen = vector if self.selection is IDENTITY else Times(self.selection, vector)
+        return substituted(expression, {ENTRY: chosen})
+
+
+class MatrixStatement(Statement):
+    def __init__(self, spec: Specification):
+        super().__init__(spec)
+        self.algebra = Algebra(self.by_row)
+        self.block_of = {p: Block(p, [p]) for p in map(symbol, spec.params)}
+        self.columns: dict[Expr, dict[Expr, Expr]] = {}  # matrix → parameter → its column
+        self.selections: dict[tuple[Expr, ...], Expr] = {}
+        self.products: dict[Expr, Expr] = {}  # name → Xθ
+        self.parts: list[Part] = []
+        self._uses = Counter(nodes_of(spec.hypothesis))
+        self._matrices: dict[Expr, Expr] = {}
+
+        hypothesis = self._stacked(spec.hypothesis, is_whole=True)
+        self.blocks = list({block.variable: block for block in self.block_of.values()}.values())
+        self.by_row.update(self.products, (b.variable for b in self.blocks if b.inputs))
+        self.parameters.update(self.products)
+        self.definitions[self.prediction] = hypothesis = self.with_names(hypothesis)
+        self.term = self.row_loss(self.prediction)
+        self.penalty = add(*map(self._piece, pieces_of(spec.penalty, spec.params)))
+
+        # A product that is a term of the prediction needs no name, and nor may the prediction.
+        uses = Counter(node for value in self.definitions.values() for node in nodes_of(value))
+        terms = terms_of(hypothesis)
+        self.inlined = {z: self.products[z] for z in terms if z in self.products and uses[z] == 1}
+        is_used_once = Counter(nodes_of(spec.loss.term))[PREDICTION] == 1
+        if hypothesis in self.inlined and (is_used_once or self.carrier != self.prediction):
+            self.inlined[self.prediction] = self.inlined[hypothesis]
+        for part in self.parts:
+            self.inlined[part.name] = self.algebra.total(part.at_entries(part.summand))
+
+    def _stacked(self, expression: Expr, is_whole: bool = False) -> Expr:
+        terms = terms_of(expression)
+        linear = self._linear(terms) if is_whole or expression.is_Add else {}
+        columns: dict[Expr, list[Expr]] = defaultdict(list)
+        for parameter, column in linear.values():
+            columns[parameter].append(column)
+        has_data = any(not self.by_row.isdisjoint(nodes_of(term)) for term in terms)
+        is_lone_dot = len(linear) == 1 and isinstance(terms[next(iter(linear))], Dot)
+        is_everything = is_whole and len(columns) == len(self.parameters) and not is_lone_dot
+        if (len(columns) > 1 and has_data) or is_everything:
+            rest = (self._stacked(t) for place, t in enumerate(terms) if place not in linear)
+            return add(self._stack({p: add(*found) for p, found in columns.items()}), *rest)
+        if isinstance(expression, Dot):
+            return self._dot(*expression.args)
+        return rebuilt(expression, map(self._stacked, expression.args))
+
+    def _linear(self, terms: list[Expr]) -> dict[int, tuple[Expr, Expr]]:
+        """The terms that are linear in a parameter which the hypothesis uses nowhere else."""
+        found = {}
+        for place, term in enumerate(terms):
+            dots = {node: mul(*node.args) for node in nodes_of(term) if isinstance(node, Dot)}
+            if pair := linear_term(substituted(term, dots), self.parameters):
+                found[place] = pair
+        here = Counter(parameter for parameter, _ in found.values())
+        return {
+            place: pair for place, pair in found.items() if here[pair[0]] == self._uses[pair[0]]
+        }
+
+    def _stack(self, columns: dict[Expr, Expr]) -> Expr:
+        stems = {split(parameter.name)[0] for parameter in columns}
+        others = {split(p.name)[0] for p in self.parameters if p not in columns}
+        names = {*self.spec.features, *self.spec.targets, *self.spec.constants}
+        if len(stems) == 1 and is_letter(*stems) and stems.isdisjoint(others | names):
+            vector = sympy.Dummy(*stems)
+        else:
+            vector = self.letters.fresh("θβγφψ")
+        data = [column for column in columns.values() if column in self.lengths]
+        matrix = self._matrix(data[0] if len(data) == 1 else S.One)
+        block = Block(vector, list(columns))
+        self.block_of.update(dict.fromkeys(columns, block))
+        self.columns[matrix] = columns
+        return self._product(block, matrix)
+
+    def _dot(self, parameter: Expr, data: Expr) -> Expr:
+        if data not in self._matrices:
+            self._matrices[data] = self._matrix(data)
+            self.columns[self._matrices[data]] = {parameter: data}
+        return self._product(self.block_of[parameter], self._matrices[data])
+
+    def _matrix(self, data: Expr) -> Expr:
+        """The user's own letter, if it is a capital."""
+        name = data.name if data.is_Symbol else "X"
+        if is_letter(name) and name.isupper() and self._uses[data] == 1:
+            return sympy.Dummy(name)
+        return self.letters.fresh((name.upper() if is_letter(name) else "") + "XAUVZ")
+
+    def _product(self, block: Block, matrix: Expr) -> Expr:
+        for name, known in block.inputs.items():
+            if known == matrix:
+                return name
+        name = self.letters.fresh("zuvsqpg")
+        block.inputs[name], self.products[name] = matrix, Times(matrix, block.variable)
+        return name
+
+    def _piece(self, piece: Piece) -> Expr:
+        return substituted(piece.outer, {t.symbol: self._tally(t) for t in piece.tallies})
+
+    def _tally(self, tally: Tally) -> Expr:
+        """Splits a sum over parameters by the blocks that they are in."""
+        by_block: dict[Expr, list[Expr]] = defaultdict(list)
+        for parameter in map(symbol, tally.parameters):
+            by_block[self.block_of[parameter].variable].append(parameter)
+        terms = []
+        for members in by_block.values():
+            block = self.block_of[members[0]]
+            if not block.inputs:
+                terms += [substituted(tally.summand, {ENTRY: member}) for member in members]
+                continue
+            selection = IDENTITY
+            if Counter(members) != Counter(block.members):
+                if tuple(members) not in self.selections:
+                    self.selections[tuple(members)] = self.letters.fresh("SPQT")
+                selection = self.selections[tuple(members)]
+            self.parts.append(Part(sympy.Dummy("part"), block, selection, tally.summand))
+            terms.append(self.parts[-1].name)
+        return add(*terms)
+
+    def length(self, parameters: list[Expr]) -> Expr:
+        """How many entries some parameters have in all."""
+        vectors = [self.lengths[p] for p in parameters if p in self.lengths]
+        scalars = len(parameters) - len(vectors)
+        return add(*vectors, *[S(scalars)] * bool(scalars))
+
+    def row_total(self) -> Expr:
+        return self.algebra.total(mul(self.weight, self.term))

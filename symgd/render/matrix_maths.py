@@ -1,0 +1,131 @@
+"""Prints vectors and matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import sympy
+from sympy import Expr
+
+from symgd.calculus.matrices import IDENTITY, ONES, Algebra, Times
+from symgd.calculus.written import Operator, Pending, factors_of, is_divisor, mul, negated, power
+from symgd.language import Specification
+from symgd.render.boxes import (
+    BESIDE,
+    SPACE,
+    Box,
+    bracketed,
+    glyphs,
+    joint,
+    lowered,
+    raised,
+    row,
+    separated,
+    whole,
+)
+from symgd.render.maths import Printer, fraction, signed, word
+
+HADAMARD = joint(r" \odot ", " ⊙ ", 1.3)
+_TRANSPOSE = Box(r"^\top", "ᵀ", 0.7)
+# Matrices side by side: a dot after a line break would read as an inner product.
+_TIMES = BESIDE._replace(at_break=Box("", "", 0))
+
+
+class MatrixPrinter(Printer):
+    def __init__(self, names: Iterable[str], spec: Specification, algebra: Algebra, identity: Expr):
+        super().__init__(names, spec.has_decimals, vectors=spec.vectors)
+        self.is_vector = algebra.is_vector
+        self._boxes |= {ONES: Box(r"\mathbf{1}", "𝟏", 0.6), IDENTITY: self(identity)}
+
+    def _sum(self, terms: list[Expr]) -> Box:
+        """A number is added to a vector as a multiple of the vector of ones."""
+        if any(map(self.is_vector, terms)):
+            terms = [term if self.is_vector(term) else _spread(term) for term in terms]
+        return super()._sum(terms)
+
+    def _product(self, factors: list[Expr]) -> Box:
+        flat = factors_of(mul(*factors))
+        if not any(map(self.is_vector, flat)):
+            return super()._product(factors)
+        numbers = [factor for factor in flat if not self.is_vector(factor)]
+        top = [f for f in flat if self.is_vector(f) and not is_divisor(f)]
+        bottom = [power(f.base, -f.exp) for f in flat if self.is_vector(f) and is_divisor(f)]
+        box = self._entrywise(top or [ONES], is_bare=bool(bottom))
+        if bottom:
+            box = fraction(box, self._entrywise(bottom, is_bare=True))
+        if not numbers:
+            return box
+        front = self._factor(mul(*numbers), is_last=False)
+        if is_divisor(numbers[-1]):
+            front = front._replace(text=f"({front.text})")
+        return self.side_by_side([front, box])
+
+    def _entrywise(self, vectors: list[Expr], is_bare: bool) -> Box:
+        if len(vectors) == 1:
+            return self(vectors[0]) if is_bare else self._factor(vectors[0])
+        return separated(map(self._unit, vectors), HADAMARD)
+
+    def _unit(self, operand: Expr) -> Box:
+        """In brackets unless it is a name or a call."""
+        is_closed = operand.is_Symbol or (
+            isinstance(operand, sympy.Function | sympy.Pow) and not isinstance(operand, Operator)
+        )
+        return self(operand) if is_closed else bracketed(self(operand))
+
+    def _transposed(self, operand: Expr) -> Box:
+        return row(self(operand) if operand.is_Symbol else bracketed(self(operand)), _TRANSPOSE)
+
+    def _after(self, left: Box, right: Expr) -> Box:
+        return row(left, _TIMES, self(right) if isinstance(right, Times) else self._unit(right))
+
+    def _print_Times(self, matrix: Expr, vector: Expr) -> Box:
+        return self._after(self._factor(matrix), vector)
+
+    def _print_Inner(self, first: Expr, second: Expr) -> Box:
+        if first is ONES and isinstance(second, sympy.Abs):
+            inner = self(second.args[0])
+            norm = Box(rf"\lVert {inner.latex} \rVert_1", f"‖{inner.text}‖₁", inner.width + 1.6)
+            if norm.width < 15:
+                return norm
+        if first == second:
+            return row(self._transposed(first), _TIMES, self._unit(second))
+        return self._after(self._transposed(first), second)
+
+    def _print_Outer(self, first: Expr, second: Expr) -> Box:
+        return row(self._unit(first), _TIMES, self._transposed(second))
+
+    def _print_Gram(self, matrix: Expr, weights: Expr, right: Expr) -> Box:
+        middle = [] if weights == 1 else [row(word("diag"), bracketed(self(weights)))]
+        if matrix is IDENTITY:
+            return middle[0] if middle else self(IDENTITY)
+        return separated([self._transposed(matrix), *middle, self(right)], _TIMES)
+
+    def _print_Transposed(self, matrix: Expr) -> Box:
+        return self._transposed(matrix)
+
+    def _print_Inverse(self, matrix: Expr) -> Box:
+        return row(bracketed(self(matrix)), raised(self(sympy.S.NegativeOne)))
+
+    def _print_Nabla(self, expression: Expr, vector: Expr, order: Expr) -> Box:
+        above = [] if order == 1 else [raised(self(order))]
+        operator = whole(Box(r"\nabla", "∇", 0.85), lowered(self(vector)), *above)
+        return row(operator, SPACE, self._unit(expression))
+
+    def _print_Pending(self, expression: Expr, variable: Expr) -> Box:
+        if not isinstance(expression, Pending):
+            return super()._print_Pending(expression, variable)
+        cost, first = expression.args
+        square, mark = raised(glyphs("2")), Box(r"\partial ", "∂", 0.6)
+        bottom = whole(mark, self(variable), square)
+        if first != variable:
+            bottom = whole(mark, self(variable), Box(" ", "", 0), mark, self(first))
+        top = whole(Box(r"\partial", "∂", 0.6), square, Box(" ", "", 0), self(cost))
+        return whole(fraction(top, bottom))
+
+    def operand(self, expression: Expr) -> Box:
+        return self._unit(expression)
+
+
+def _spread(number: Expr) -> Expr:
+    is_negative, size = signed(number)
+    return negated(mul(size, ONES)) if is_negative else mul(size, ONES)

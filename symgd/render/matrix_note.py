@@ -1,0 +1,238 @@
+"""A derivation in matrix form: how its maths is printed, and the words around it."""
+
+from __future__ import annotations
+
+import re
+from itertools import combinations_with_replacement
+
+import sympy
+from sympy import Expr, S
+
+from symgd.calculus.convexity import KINKS
+from symgd.calculus.letters import names_in
+from symgd.calculus.matrices import IDENTITY, ONES, Inner, Inverse, Nabla, Times
+from symgd.calculus.matrix_form import MatrixForm
+from symgd.calculus.penalty import ENTRY
+from symgd.calculus.stacking import Block, MatrixStatement
+from symgd.calculus.steps import Chain
+from symgd.calculus.written import Entry, Pending, substituted
+from symgd.language import Specification
+from symgd.language.expressions import symbol
+from symgd.render.boxes import COMMA, DOTS, Box, bracketed, raised, separated, whole
+from symgd.render.document import Equations, Paragraph, listing, say, sentences
+from symgd.render.index_note import constants
+from symgd.render.maths import Printer
+from symgd.render.matrix_maths import MatrixPrinter
+from symgd.render.note import Note
+
+_MOST_FOR_A_FULL_HESSIAN = 4
+_WIDEST_INLINE = 18
+
+
+class MatrixNote(Note):
+    def __init__(self, spec: Specification, notation: str):
+        self.statement = statement = MatrixStatement(spec)
+        self.form = MatrixForm(statement)
+        names = names_in(spec)
+        identity = statement.letters.fresh("IE")
+        super().__init__(MatrixPrinter(names, spec, statement.algebra, identity))
+        data = {symbol(name) for name in spec.features}
+        self.by_entry = Printer(
+            names, spec.has_decimals, data, statement.row, notation, spec.vectors
+        )
+
+    def write(self, chosen: list[str] | None) -> Note:
+        statement = self.statement
+        wanted = {statement.block_of[symbol(n)].variable for n in chosen or statement.spec.params}
+        blocks = [block for block in statement.blocks if block.variable in wanted]
+        slopes = self._model()
+        self.heading("Gradient")
+        self.slopes(slopes)
+        chains = [self._gradient(block) for block in blocks]
+        varying = {ENTRY, *statement.parameters, *statement.definitions}
+        self.kinks(self._functions(), varying)
+        self._hessian(blocks)
+        self._normal_equation()
+        self._updates(blocks, chains)
+        self._explain_notation()
+        return self
+
+    def shown(self, expression: Expr) -> Expr:
+        return substituted(expression, self.statement.inlined)
+
+    def _functions(self) -> list[Expr]:
+        statement = self.statement
+        summands = (part.summand for part in statement.parts)
+        return [*statement.definitions.values(), statement.term, statement.penalty, *summands]
+
+    def _shape(self, name: Expr, *sizes: Expr) -> Box:
+        boxes = [self.printer(size) for size in sizes]
+        if len(sizes) > 1:
+            boxes = [bracketed(b) if s.is_Add else b for b, s in zip(boxes, sizes, strict=True)]
+        space = Box(r" \in \mathbb{R}", " ∈ ℝ", 2)
+        above = raised(separated(boxes, Box(r" \times ", "×", 0.8)))
+        return whole(self.printer(name), space, above._replace(text=above.text.replace(" ", "")))
+
+    def _entries(self, values: dict[Expr, Expr] | list[Expr]) -> Paragraph:
+        """Lists a value for each parameter, and a vector's from its first entry to its last."""
+        lengths, boxes = self.statement.lengths, []
+        for parameter in values:
+            value = values[parameter] if isinstance(values, dict) else parameter
+            if parameter in lengths:
+                first, last = (
+                    self.by_entry(substituted(value, {v: Entry(v, end) for v in lengths}))
+                    for end in (S.One, lengths[parameter])
+                )
+                boxes.append(separated([first, DOTS, last], COMMA))
+            else:
+                boxes.append(self.by_entry(value))
+        return listing(boxes)
+
+    def _model(self) -> list[Chain]:
+        statement, spec, count = self.statement, self.statement.spec, self.statement.count
+        self.heading("Hypothesis")
+        self.say("There are {} examples.", count)
+        for block in statement.blocks:
+            if block.inputs:
+                shape = self._shape(block.variable, statement.length(block.members))
+                self.say("The vector {} holds {}.", shape, self._entries(block.members))
+        for matrix, columns in statement.columns.items():
+            shape = self._shape(matrix, count, statement.length(list(columns)))
+            self.say("Row {} of {} holds {}.", statement.row, shape, self._entries(columns))
+        if scalars := [block.variable for block in statement.blocks if not block.inputs]:
+            are = "s {} are numbers." if scalars[1:] else " {} is a number."
+            self.say(f"The parameter{are}", self.listing(scalars))
+        used = set().union(*(f.free_symbols for f in self._functions()), {statement.weight})
+        data = [symbol(name) for name in names_in(spec) if name not in spec.params]
+        shapes = [self._shape(n, count) for n in data if n in used and n in statement.by_row]
+        have = "s {} have" if shapes[1:] else " {} has"
+        if shapes:
+            self.say(f"The vector{have} one entry for each example.", listing(shapes))
+        self.say("The predictions of {} are", spec.target)
+        definitions = [
+            (z, xw) for z, xw in statement.products.items() if z not in statement.inlined
+        ]
+        definitions += statement.definitions.items()
+        split_at = [name for name, _ in definitions].index(statement.prediction) + 1
+        self.equations(definitions[:split_at])
+        slopes = self.primitives(self._functions(), statement.letters)
+        self._loss(definitions[split_at:])
+        return slopes
+
+    def _loss(self, definitions: list[tuple[Expr, Expr]]) -> None:
+        statement = self.statement
+        self.heading("Loss")
+        if statement.divisor not in (1, statement.count):
+            definitions.append((statement.divisor, Inner(ONES, statement.weight)))
+        for members, selection in statement.selections.items():
+            block = statement.block_of[members[0]]
+            shape = self._shape(selection, *map(statement.length, (list(members), block.members)))
+            self.say(
+                "The matrix {}, of zeros and ones, picks {} out of {} for the penalty.",
+                *(shape, self._entries(list(members)), block.variable),
+            )
+        constants(self, statement.spec)
+        self.say("The loss to minimise is {}:", statement.cost)
+        self.equations([*definitions, (statement.cost, self.form.cost)])
+
+    def _explain_notation(self) -> None:
+        """Says in the first paragraph what the signs that the note turned out to use mean."""
+        statement = self.statement
+        written = "".join(block.latex() for block in self.blocks if isinstance(block, Equations))
+        identity, times = self.printer(IDENTITY), Box(r"\odot", "⊙", 1)
+        meanings = {
+            r"\\mathbf\{1\}": self.phrase("The vector {} is all ones.", ONES),
+            r"\\odot": say("The product {} is taken entry by entry.", times),
+            r"\\mathrm\{diag": say("The function diag puts a vector on a matrix's diagonal."),
+            rf"\b{identity.latex}\b": say("The matrix {} is the identity.", identity),
+        }
+        found = [meaning for sign, meaning in meanings.items() if re.search(sign, written)]
+        if statement.prediction not in statement.inlined or not self._is_squared():
+            found.append(say("Functions, powers and fractions of vectors act on each entry."))
+        if found:
+            self.blocks.insert(1, sentences(found))
+
+    def _is_squared(self) -> bool:
+        return self.statement.spec.loss.name.endswith(("mse", "sse"))
+
+    def _gradient(self, block: Block) -> Chain:
+        statement, form = self.statement, self.form
+        if block is statement.blocks[0] and self.printer(form.loss_slope).width < _WIDEST_INLINE:
+            self.say(
+                "Entry by entry, the summed term has slope {} in {}.",
+                *(form.loss_slope, statement.carrier),
+            )
+        for z in block.inputs or [block.variable]:
+            slope = form.slope(statement.carrier, z)
+            if slope != 1 and self.printer(slope).width < _WIDEST_INLINE:
+                self.say("The slope of {} in {} is {}.", statement.carrier, z, slope)
+        for z, matrix in block.inputs.items():
+            self.say(
+                "The Jacobian of {} is {}, so the chain rule multiplies by its transpose.",
+                *(statement.products[z], matrix),
+            )
+        if block.inputs:
+            self.say("The gradient has the shape of {}:", block.variable)
+        else:
+            self.say("With respect to {}:", block.variable)
+        self.chain(chain := form.gradient(block))
+        return chain
+
+    def _hessian(self, blocks: list[Block]) -> None:
+        statement, form, cost = self.statement, self.form, self.statement.cost
+        scalars = [block.variable for block in blocks if not block.inputs]
+        is_small = len(scalars) <= _MOST_FOR_A_FULL_HESSIAN
+        pairs = combinations_with_replacement(scalars, 2) if is_small else ((s, s) for s in scalars)
+        entries = [(Nabla(cost, b.variable, 2), form.hessian(b)) for b in blocks if b.inputs]
+        entries += [(Pending(Pending(cost, a), b), form.second_partial(a, b)) for a, b in pairs]
+        has_kinks = any(f.has(*KINKS) and not f.has(sympy.Piecewise) for f in self._functions())
+        self.heading("Hessian")
+        self.say(
+            "Away from the kinks, differentiate again." if has_kinks else "Differentiate again."
+        )
+        if len(statement.blocks) > 1:
+            is_full = is_small and len(scalars) == len(blocks)
+            self.say("The Hessian is symmetric, with entries" if is_full else "On the diagonal:")
+        self.equations(entries)
+        if not form.is_convex():
+            self.say(
+                "This does not prove that {} is convex, so descent may stop at a local minimum.",
+                cost,
+            )
+            return
+        if assumed := form.assumed_nonnegative():
+            self.say("Take {} to be at least zero.", self.listing(assumed))
+        self.say(
+            "In any direction, the Hessian gives a sum of squares whose weights are never "
+            "negative, so it is positive semidefinite."
+        )
+        if has_kinks:
+            self.say("It cannot see the kinks, but at each of them the slope only rises.")
+        self.say("Hence {} is convex, and every local minimum is a global one.", cost)
+
+    def _normal_equation(self) -> None:
+        if (equation := self.form.normal_equation()) is None:
+            return
+        matrix, vector = equation
+        variable = self.statement.blocks[0].variable
+        self.heading("Normal equation")
+        self.say("The loss is quadratic. Setting its gradient to zero gives")
+        self.equations([(Times(matrix, variable), vector)])
+        self.say("If the matrix on the left is invertible, the solution is")
+        self.equations([(variable, Times(Inverse(matrix), vector))])
+
+    def _updates(self, blocks: list[Block], chains: list[Chain]) -> None:
+        statement = self.statement
+        self.heading("Update rules")
+        self.say("Batch gradient descent with learning rate {} repeats", statement.rate)
+        self.assignments(
+            (b.variable, self.form.workings.stepped(b.variable, statement.rate, chain.result))
+            for b, chain in zip(blocks, chains, strict=True)
+        )
+        self.say("A mini-batch step keeps only some rows of the data, and a stochastic step one.")
+        if statement.divisor == statement.count:
+            self.say("Replace {} by the number of rows kept.", statement.count)
+        elif statement.spec.loss.is_mean:
+            self.say("Multiply {} by the share of rows kept.", statement.divisor)
+        elif statement.penalty != 0:
+            self.say("Multiply the penalty by the share of rows kept.")

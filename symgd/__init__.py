@@ -9,7 +9,7 @@ from symgd.errors import DivergenceError, SymgdError, SymgdWarning
 
 if TYPE_CHECKING:
     from symgd.check import Report, check_file
-    from symgd.fit import Fit, load
+    from symgd.fitting.result import Fit, load
     from symgd.model import Model
     from symgd.plain import derive, maximize, minimize
     from symgd.render.derivation import Derivation
@@ -36,13 +36,13 @@ __all__ = [
 # Loaded on first use, so that each command, and the pytest plugin, pays only for what it needs.
 _HOMES = {
     "Derivation": "render.derivation",
-    "Fit": "fit",
+    "Fit": "fitting.result",
     "Model": "model",
     "Report": "check",
     "check_file": "check",
     "compare": "render.figures",
     "derive": "plain",
-    "load": "fit",
+    "load": "fitting.result",
     "maximize": "plain",
     "minimize": "plain",
     "read_table": "tables",

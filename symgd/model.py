@@ -1,9 +1,12 @@
-"""A hypothesis with its loss: the object that users derive, fit and check."""
+"""A hypothesis with its loss: the object that users derive, fit and check.
+
+Each method imports what it needs, so that deriving never waits for NumPy, nor fitting for LaTeX.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from symgd.language import specify
@@ -12,10 +15,25 @@ if TYPE_CHECKING:
     import sympy
 
     from symgd.check import Report
+    from symgd.fitting.binding import Bound
+    from symgd.fitting.program import Program
+    from symgd.fitting.result import Fit
     from symgd.render.derivation import Derivation
 
 
 class Model:
+    """A regression model, from text such as "y = w*x + b" or from a SymPy equation.
+
+    Args:
+        formula: The target, then the hypothesis. `dot(w, x)` stands for any number of features.
+        loss: mse, half_mse, sse, half_sse, mae, huber, logistic, poisson, or an expression in the
+            prediction and the target, such as "mean((h - y)^4)".
+        params: The parameters' names. By default, a b c k m w theta beta θ β with optional digits.
+        penalty: Added to the loss as written, such as "lam*dot(w, w)".
+        constants: Values for names that stay symbolic in derivations, such as {"lam": 0.1}.
+        weights: The column of row weights. A row of weight 2 counts as two rows.
+    """
+
     def __init__(
         self,
         formula: Any,
@@ -35,22 +53,101 @@ class Model:
     def derive(
         self, form: str = "index", wrt: Any = None, notation: str = "superscript"
     ) -> Derivation:
+        """The gradient, one named rule a line, in "index" or "matrix" form."""
         from symgd.render.derivation import derive_model
 
         return derive_model(self.spec, form, wrt, notation)
 
     @cached_property
     def gradient(self) -> Mapping[str, sympy.Expr]:
+        """The SymPy expression of each partial derivative, by parameter name."""
         from symgd.calculus.gradient import gradient_of
 
         return gradient_of(self.spec)
 
     def code(self) -> str:
+        """The source of a NumPy module with predict, loss, gradient and update."""
         from symgd.codegen.standalone import module_source
 
         return module_source(self.spec)
 
     def check(self, claims: Any) -> Report:
+        """Judges hand-derived gradients: formulas, LaTeX or SymPy by name, or a NumPy function."""
         from symgd.check import check_claims
 
         return check_claims(self.spec, claims)
+
+    @cached_property
+    def _program(self) -> Program:
+        from symgd.fitting.program import Program
+
+        return Program(self.spec)
+
+    def bind(self, data: Any, *, features: Any = None, missing: str = "error") -> Bound:
+        """The loss, gradient and update on this data, as functions of a flat parameter vector."""
+        from symgd.fitting.binding import Bound
+
+        bound = Bound(self._program, data, features, missing)
+        bound.verify()
+        return bound
+
+    def fit(
+        self,
+        data: Any,
+        *,
+        method: str | None = None,
+        learning_rate: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        tol: float | None = None,
+        start: Any = None,
+        shuffle: bool = True,
+        seed: int | None = 0,
+        features: Any = None,
+        fixed: Mapping[Any, Any] | None = None,
+        bounds: Mapping[Any, Any] | None = None,
+        missing: str = "error",
+        record: str = "epoch",
+        callback: Callable[[int, dict[str, Any], float], object] | None = None,
+    ) -> Fit:
+        """Finds the parameters that minimise the loss.
+
+        Args:
+            data: A dict of columns, a data frame, or the path of a table.
+            method: auto, batch, sgd, minibatch, momentum or adam. The default is auto, or batch
+                when there is a learning rate.
+            learning_rate: With one, the iterates are the textbook's. Without, symgd picks the steps.
+            epochs: The most passes over the data.
+            batch_size: Rows an update, for minibatch (32 by default), momentum and adam.
+            tol: Stop once the loss is within tol² of its minimum, relatively. 0 runs all epochs.
+            start: Starting values by name.
+            shuffle: Whether batches visit the rows in a new order each epoch, drawn from `seed`.
+            features: The columns of x in dot(w, x); a dict by name for several dots.
+            fixed: Values at which to hold parameters.
+            bounds: (lower, upper) by name, with None for no limit.
+            missing: "error", or "drop" to leave out rows with a missing value.
+            record: Keep history for each "epoch" or each "update".
+            callback: Called as callback(epoch, params, loss). Returning true stops the fit.
+        """
+        from symgd.descent.settings import settings_from
+        from symgd.fitting.binding import Bound
+        from symgd.fitting.result import fit_bound
+
+        settings = settings_from(
+            method, learning_rate, epochs, batch_size, tol, shuffle, seed, record
+        )
+        bound = Bound(self._program, data, features, missing, fixed, bounds)
+        return fit_bound(self._program, bound, settings, start, callback)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Model, **self.spec.arguments), ()
+
+    def __repr__(self) -> str:
+        given = {k: v for k, v in self.spec.arguments.items() if v and k != "formula"}
+        options = "".join(f", {name}={value!r}" for name, value in given.items())
+        return f"Model({self.spec.formula!r}{options})"
+
+    def _repr_latex_(self) -> str:
+        from symgd.render.derivation import model_latex
+
+        return f"$${model_latex(self.spec)}$$"

@@ -76,7 +76,7 @@ def _degree(polynomial: sympy.Expr, symbols: set[sympy.Dummy]) -> int:
     return sum(degrees) if polynomial.is_Mul else max(degrees, default=1)
 
 
-def pieces_of(penalty: sympy.Expr, parameters: Collection[str]) -> tuple[Piece, ...]:
+def pieces_of(penalty: sympy.Expr, parameters: Collection[str], sign: int = 1) -> tuple[Piece, ...]:
     """Splits a penalty, as written, into pieces."""
     names = frozenset(parameters)
     separable: dict[sympy.Expr, list[str]] = defaultdict(list)
@@ -86,10 +86,10 @@ def pieces_of(penalty: sympy.Expr, parameters: Collection[str]) -> tuple[Piece, 
         is_total = isinstance(term, Dot | Total)
         if len(used) == 1 and (is_total or not term.has(Dot, Total)):
             for weight, part in _terms(_summand(term) if is_total else term, names):
-                summand = factor * weight * evaluated(part.xreplace({used[0]: ENTRY}))
+                summand = sign * factor * weight * evaluated(part.xreplace({used[0]: ENTRY}))
                 separable[summand].append(used[0].name)
         else:
-            pieces.append(_coupled(factor, term, names))
+            pieces.append(_coupled(sign * factor, term, names))
     for summand, owners in separable.items():
         symbol = sympy.Dummy("total", real=True)
         pieces.append(Piece(symbol, (Tally(symbol, stabilised(summand), tuple(owners)),)))

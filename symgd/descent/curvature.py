@@ -1,0 +1,138 @@
+"""Second-order information, and solving with it.
+
+Everything is scaled to a unit diagonal first, so no decision depends on the columns' units.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from symgd.descent.rows import Array
+
+# Past this variance inflation the Gram matrix has lost too many digits, and rows are read again.
+_WELL_CONDITIONED = 1e8
+# A direction whose singular value is below this is rounding error: the columns are collinear.
+_COLLINEAR = 1e-13
+_GRAM_NOISE = 1e-14
+
+
+class Curvature(Protocol):
+    diagonal: Array
+
+    def times(self, vector: Array) -> Array: ...
+
+    def solve(self, vector: Array, free: Array | None, damping: Array | None) -> Array:
+        """(H + diag(damping))⁺·vector among the `free` entries, and zero in the others."""
+
+
+def _inverse_cholesky(matrix: Array) -> Array | None:
+    """W with W·Wᵀ = matrix⁻¹, or None if that would not be accurate."""
+    try:
+        inverse = _inverse_lower(np.linalg.cholesky(matrix))
+    except np.linalg.LinAlgError:
+        return None
+    return inverse.T
+
+
+def _inverse_lower(triangle: Array) -> Array:
+    """By halves: NumPy has no triangular inverse, and SciPy takes longer to load than most fits."""
+    half = len(triangle) // 2
+    if half < 32:
+        return np.linalg.inv(triangle)
+    inverse = np.zeros_like(triangle)
+    top = inverse[:half, :half] = _inverse_lower(triangle[:half, :half])
+    bottom = inverse[half:, half:] = _inverse_lower(triangle[half:, half:])
+    inverse[half:, :half] = -bottom @ (triangle[half:, :half] @ top)
+    return inverse
+
+
+class DenseCurvature:
+    """An n×n matrix. `gram_in(basis)` reads the rows again to give basisᵀ·H·basis accurately."""
+
+    def __init__(self, matrix: Array, gram_in: Callable[[Array], Array]):
+        self.matrix, self.diagonal = matrix, matrix.diagonal()
+        self._gram_in = gram_in
+        self._scale = np.sqrt(self.diagonal)
+        self._scale[self._scale == 0] = 1
+        self._scaled = matrix / self._scale / self._scale[:, None]
+        self._root: Array | None = None
+        self._whiteners: dict[bytes, Array] = {}
+
+    def times(self, vector: Array) -> Array:
+        return self.matrix @ vector
+
+    def solve(self, vector: Array, free: Array | None, damping: Array | None) -> Array:
+        whitener = self.whitener(free, damping)
+        return whitener @ (vector @ whitener)  # type: ignore[no-any-return]
+
+    def whitener(self, free: Array | None = None, damping: Array | None = None) -> Array:
+        """W, with one column for each independent direction, such that Wᵀ·H·W = I."""
+        key = b"" if free is None else free.tobytes()
+        if damping is None and key in self._whiteners:
+            return self._whiteners[key]
+        scale = self._scale if free is None else self._scale[free]
+        matrix = self._scaled if free is None else self._scaled[np.ix_(free, free)]
+        extra, limit = None, _WELL_CONDITIONED
+        if damping is not None:
+            extra = damping[slice(None) if free is None else free] / scale**2
+            matrix, limit = matrix + np.diag(extra), limit * 1e4
+        factor = _inverse_cholesky(matrix)
+        if factor is None or not np.vdot(factor, factor) < limit * max(1, len(matrix) / 10):
+            _, values, directions = self._singular(free, extra)
+            keep = values > _COLLINEAR * max(1, values[0])
+            factor = directions[keep].T / values[keep]
+        whitener = factor / scale[:, None]
+        if free is not None:
+            whitener, part = np.zeros((len(free), factor.shape[1])), whitener
+            whitener[free] = part
+        if damping is None:
+            self._whiteners = {key: whitener}
+        return whitener
+
+    def tangled(self, free: Array | None) -> Array:
+        """The entries that can move, together, without changing any prediction."""
+        indices = np.arange(len(self.matrix))[slice(None) if free is None else free]
+        rank = self.whitener(free).shape[1]
+        if rank == len(indices):
+            return indices[:0]
+        null_space = self._singular(free, None)[2][rank:]
+        return indices[np.linalg.norm(null_space, axis=0) > 1e-7]  # type: ignore[no-any-return]
+
+    def _singular(self, free: Array | None, extra: Array | None) -> tuple[Array, Array, Array]:
+        if self._root is None:
+            # A second Gram matrix, of rows whitened by the first, is as accurate as a QR
+            # factorisation of the rows, and as fast as a matrix product.
+            values, vectors = np.linalg.eigh(self._scaled)
+            lengths = np.sqrt(np.maximum(values, _GRAM_NOISE * max(1, values[-1])))
+            values, turn = np.linalg.eigh(self._gram_in(vectors / lengths / self._scale[:, None]))
+            self._root = (np.sqrt(np.maximum(values, 0)) * turn).T @ (vectors * lengths).T
+        root = self._root if free is None else self._root[:, free]
+        if extra is not None:
+            root = np.vstack([root, np.diag(np.sqrt(extra))])
+        return np.linalg.svd(root, full_matrices=False)
+
+
+class ImplicitCurvature:
+    """For a model too wide for a matrix: products with it, and conjugate gradients."""
+
+    def __init__(self, times: Callable[[Array], Array], diagonal: Array, preconditioner: Array):
+        self._times, self.diagonal = times, diagonal
+        self._preconditioner = np.where(preconditioner > 0, preconditioner, 1)
+
+    def times(self, vector: Array) -> Array:
+        return self._times(vector)
+
+    def solve(self, vector: Array, free: Array | None, damping: Array | None) -> Array:
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        scale = self._preconditioner**-0.5 * (1 if free is None else free)
+
+        def scaled_times(direction: Array) -> Array:
+            step = scale * direction
+            return scale * (self.times(step) + (0 if damping is None else damping * step))  # type: ignore[no-any-return]
+
+        operator = LinearOperator((len(vector),) * 2, scaled_times, dtype=float)
+        return scale * cg(operator, scale * vector, rtol=1e-6, maxiter=2000)[0]  # type: ignore[no-any-return]

@@ -1,0 +1,207 @@
+"""Batch, stochastic, mini-batch, momentum and Adam descent, at a given rate or their own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import count
+
+import numpy as np
+
+from symgd.descent.auto import finish, first_point, settle
+from symgd.descent.curvature import DenseCurvature
+from symgd.descent.directions import MOMENTUM, direction_for
+from symgd.descent.epochs import Epochs, Step
+from symgd.descent.loop import Iterate, Reason, Stop
+from symgd.descent.newton import TOLERANCE
+from symgd.descent.objective import EPSILON, MAX_DENSE, Objective, Point
+from symgd.descent.rows import Array
+from symgd.descent.settings import Settings
+from symgd.errors import SymgdError
+
+_TIGHT, _FULL_BATCH, _NOISY = 1e-8, 1e-6, 0.02  # default tolerances
+
+
+class Judge:
+    """Says whether a point is optimal, by how far its loss is above the nearest minimum.
+
+    A slow descent changes little from one epoch to the next, so a small change proves nothing.
+    The minimum comes from `auto`, which is run only once an epoch has changed the loss very little.
+    """
+
+    def __init__(self, objective: Objective, start: Point):
+        self.objective, self.start = objective, start
+        self._minimum: tuple[Point, Stop] | None = None
+        self._is_smooth = not objective.has_kinks and not objective.region.has_l1
+        self._calls = 0
+
+    def minimum(self, point: Point) -> tuple[Point, Stop]:
+        if self._minimum is None or not self.objective.is_convex:
+            ending = finish(settle(self.objective, point, TOLERANCE))
+            self._minimum = ending or (point, Stop(Reason.STALLED))
+        return self._minimum
+
+    def verdict(self, point: Point, change: float, tolerance: float) -> Stop | None:
+        # The second term is for a perfect fit, whose loss has no size of its own.
+        offset = 1e-8 * abs(self.start.loss)
+        if change > (tolerance**2 + 4 * EPSILON) * (abs(point.loss) + offset):
+            return None
+        self._calls += 1
+        is_due = self._minimum is None or self._calls.bit_count() == 1
+        known = self.minimum(point) if is_due else self._minimum
+        assert known is not None
+        if not self._is_near(point, known[0], tolerance, offset):
+            return None
+        best, stop = known if is_due else self.minimum(point)
+        return stop if self._is_near(point, best, tolerance, offset) else None
+
+    def _is_near(self, point: Point, best: Point, tolerance: float, offset: float) -> bool:
+        gap = point.loss - best.loss
+        if self._is_smooth and gap < 1e-12 * abs(best.loss):
+            # The same gap, near a minimum, without the cancellation.
+            gap = abs(float(point.gradient @ (point.theta - best.theta))) / 2
+        allowed = tolerance**2 * (self.objective.noise_level(best.loss) + offset)
+        return gap <= allowed
+
+    def last_word(self, point: Point, change: float, tolerance: float, settings: Settings) -> Stop:
+        """Why the descent ends, now that its epochs are used up."""
+        self._calls = 0
+        stop = self.verdict(point, change, tolerance)
+        if stop is not None and stop.reason is Reason.CONVERGED:
+            return stop
+        if not settings.has_fixed_epochs and self.minimum(point)[1].reason is Reason.RUNS_OFF:
+            return Stop(Reason.RUNS_OFF)
+        return Stop(Reason.EPOCHS)
+
+
+def _evaluator(objective: Objective, settings: Settings, start: Point) -> Callable[[Array], Point]:
+    """For a quadratic loss, an expansion that needs no rows once the Gram matrix exists."""
+    size, region = objective.size, objective.region
+    evaluations = math.inf if settings.records_updates else settings.epochs
+    if not (objective.data and objective.is_quadratic) or size > min(
+        MAX_DENSE, 10 * (evaluations - 5)
+    ):
+        return objective.evaluate
+    curvature = objective.curvature(start)
+    assert isinstance(curvature, DenseCurvature)
+    hessian = curvature.matrix
+    anchor, level, slope = start.theta, start.loss - region.l1_value(start.theta), start.gradient
+
+    def evaluate(theta: Array) -> Point:
+        nonlocal anchor, level, slope
+        offset = theta - anchor
+        gradient = slope + hessian.dot(offset)
+        loss = level + float(offset.dot(slope + gradient)) / 2
+        if loss < 1e-3 * level:
+            # Most of the loss has cancelled, and its digits with it: expand afresh from here.
+            point = objective.evaluate(theta)
+            anchor, level, slope = theta, point.loss - region.l1_value(theta), point.gradient
+            return point
+        return Point(theta, loss + region.l1_value(theta) if region.has_l1 else loss, gradient)
+
+    return evaluate
+
+
+def stable_rate(objective: Objective, settings: Settings, start: Array) -> float | None:
+    """The learning rate above which full-batch descent on a quadratic diverges: 2/λmax."""
+    if not objective.is_quadratic or objective.size > MAX_DENSE or settings.method == "adam":
+        return None
+    if objective.data is None:
+        hessian = objective.penalty_hessian(start)
+    else:
+        hessian = objective.curvature(objective.evaluate(start)).matrix  # type: ignore[attr-defined]
+    moving = objective.region.lower < objective.region.upper
+    values = np.linalg.eigvalsh(hessian[np.ix_(moving, moving)])
+    if not values.size or values[-1] <= 0 or values[0] < -1e-9 * values[-1]:
+        return None
+    return 2 * (1 + MOMENTUM * (settings.method == "momentum")) / float(values[-1])
+
+
+def fixed_rate(objective: Objective, start: Array, settings: Settings) -> Iterator[Iterate]:
+    """The textbook's iterates, on the data as given."""
+    assert settings.learning_rate is not None
+    point = objective.evaluate(objective.region.clip(np.nan_to_num(start)))
+    yield point.theta, point.loss, True, None if point.is_finite else Stop(Reason.UNDEFINED)
+    evaluate = _evaluator(objective, settings, point)
+    epochs, judge = Epochs(objective, settings, evaluate), Judge(objective, point)
+    step = Step(settings.learning_rate, direction_for(settings.method))
+    is_whole = settings.batch_size is None
+    usual = _TIGHT if is_whole and not (objective.has_kinks or objective.region.has_l1) else _NOISY
+    tolerance = settings.tolerance
+    if tolerance is None:
+        tolerance = _TIGHT if settings.has_fixed_epochs else usual
+    is_predictable = is_whole and not objective.region.has_l1
+    limit = cache(lambda: stable_rate(objective, settings, judge.start.theta) or math.inf)
+    for epoch in count(1):
+        before = point
+        if is_whole:
+            point = evaluate(epochs.moved(point.theta, point.gradient, 1.0, step))
+        else:
+            point = yield from epochs.run(point, step)
+        change, stop = abs(point.loss - before.loss), None
+        if not math.isfinite(change):
+            pass
+        elif point.loss > before.loss and is_predictable and step.rate > limit():
+            stop = Stop(Reason.DIVERGED)
+        elif epoch == settings.epochs:
+            stop = judge.last_word(point, change, settings.tolerance or usual, settings)
+        elif tolerance:
+            stop = judge.verdict(point, change, tolerance)
+        yield point.theta, point.loss, True, stop
+
+
+def self_scaled(objective: Objective, start: Array, settings: Settings) -> Iterator[Iterate]:
+    """Descent in coordinates where the curvature is the identity, so that units do not matter.
+
+    The rate grows a little after an epoch that lowers the loss. An epoch that does not is undone,
+    and the rate is halved, which also anneals the noise of small batches.
+    """
+    if objective.size > MAX_DENSE:
+        raise SymgdError(
+            f"Without a learning rate, {settings.method} handles up to {MAX_DENSE:,} parameters. "
+            "Give a learning rate, or use auto."
+        )
+    point = first_point(objective, start)
+    yield point.theta, point.loss, True, None if point.is_finite else Stop(Reason.UNDEFINED)
+    region, method, is_whole = objective.region, settings.method, settings.batch_size is None
+    epochs = Epochs(objective, settings, _evaluator(objective, settings, point))
+    judge = Judge(objective, point)
+    usual = _FULL_BATCH if is_whole and not objective.has_kinks else _NOISY
+    tolerance = usual if settings.tolerance is None else settings.tolerance
+    rate, streak = 0.5, 0
+    for epoch in count(1):
+        if (
+            streak == 0
+            or not region.is_open
+            or (streak.bit_count() == 1 and not objective.is_quadratic)
+        ):
+            curvature = objective.curvature(point, caution=1.0 if objective.has_kinks else 0.1)
+            assert isinstance(curvature, DenseCurvature)
+            target, fall = region.newton(curvature, point.theta, point.gradient)
+            whitener = curvature.whitener(region.free(target))
+            # The part of the step that bounds and L1 terms add to the plain gradient's.
+            drift = (target - point.theta + whitener @ (point.gradient @ whitener)) * (
+                not region.is_open
+            )
+            direction = direction_for(method)
+            length = 1 - MOMENTUM if method == "momentum" else 1.0
+            if method == "adam":
+                # Adam's direction has no size, so it is told the distance left.
+                pull = point.gradient @ whitener
+                length = float(np.linalg.norm(pull)) / math.sqrt(max(1, len(pull)))
+                whitener, length = whitener / (length or 1), length**2
+        trial = yield from epochs.run(point, Step(rate * length, direction, whitener, rate * drift))
+        before, stop = point, None
+        if trial.is_finite and trial.loss <= point.loss:
+            point, streak, rate = trial, streak + 1, min(1.0, rate * 1.2)
+        else:
+            streak, rate = 0, rate / 2
+        change = before.loss - point.loss
+        if epoch == settings.epochs:
+            stop = judge.last_word(point, change, tolerance or usual, settings)
+        elif tolerance:
+            stop = judge.verdict(point, change, tolerance)
+            if stop is None and rate < 1e-15:
+                stop = judge.verdict(point, 0, _NOISY) or Stop(Reason.STALLED)
+        yield point.theta, point.loss, True, stop

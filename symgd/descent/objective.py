@@ -1,0 +1,233 @@
+"""The function that the loop minimises: scale · Σ rows + penalty, over a region."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from symgd.descent.curvature import Curvature, DenseCurvature, ImplicitCurvature
+from symgd.descent.penalty import Penalty
+from symgd.descent.region import Region
+from symgd.descent.row_model import RowModel
+from symgd.descent.rows import Array, MemoryStore, Rows, Store, sample
+
+MAX_DENSE = 4000  # parameters, above which no n×n matrix is made
+EPSILON = float(np.finfo(float).eps)
+
+
+class Point(NamedTuple):
+    theta: Array
+    loss: float
+    gradient: Array  # without the L1 part, which the region handles
+
+    @property
+    def is_finite(self) -> bool:
+        return math.isfinite(self.loss + self.gradient.sum())
+
+
+@dataclass
+class Data:
+    """The sum over rows."""
+
+    model: RowModel
+    store: Store
+    factor: float
+    is_mean: bool
+    count: float  # the number of rows, or the sum of their weights
+    # Raises if the rows hold NaN or infinity. Looking takes a pass, so it waits for a symptom.
+    verify: Callable[[], object] | None = None
+
+    @property
+    def scale(self) -> float:
+        return self.factor / self.count if self.is_mean else self.factor
+
+    def target_moment(self, centre: float, power: int) -> float:
+        """The weighted mean of (y − centre)^power."""
+
+        def summand(rows: Rows) -> tuple[float]:
+            values = (rows.columns[-1] - centre) ** power
+            return (np.sum(values if rows.weights is None else values * rows.weights),)
+
+        return float(self.store.reduce(summand)[0] / self.count)
+
+
+@dataclass
+class Objective:
+    data: Data | None  # None for a plain function, which is all penalty
+    penalty: Penalty
+    region: Region
+    constants: tuple[float, ...]
+    nonlinear: Array | None  # marks the parameters that enter the core nonlinearly, if any do
+    _constant_curvature: Curvature | None = field(default=None, init=False, repr=False)
+
+    @property
+    def size(self) -> int:
+        return self.region.size
+
+    @property
+    def is_squared(self) -> bool:
+        return self.data is not None and self.data.model.functions.is_squared
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether all but the L1 part has a constant Hessian."""
+        if self.data is None:
+            return self.penalty.is_quadratic
+        return self.nonlinear is None and self.penalty.is_quadratic and self.is_squared
+
+    @property
+    def has_link(self) -> bool:
+        return self.data is not None and self.data.model.functions.has_link
+
+    @property
+    def has_kinks(self) -> bool:
+        """Whether it has kinks other than the region's."""
+        functions = self.data.model.functions if self.data else None
+        kinked_rows = functions is not None and functions.smooth is not functions
+        return kinked_rows or self.penalty.smooth_pieces is not None
+
+    @property
+    def is_convex(self) -> bool:
+        """True only where the form proves it, for a ridge or L1 penalty of the usual sign."""
+        is_standard = self.is_squared or self.has_link
+        return is_standard and self.nonlinear is None and self.penalty.is_quadratic
+
+    def evaluate(self, theta: Array) -> Point:
+        if self.data is None:
+            return self._penalised(theta, 0.0, np.zeros(self.size), 1)
+        loss, gradient = self.data.store.reduce(partial(self.data.model.loss_and_gradient, theta))
+        scale, verify = self.data.scale, self.data.verify
+        if verify is not None:
+            self.data.verify = None
+            if not math.isfinite(loss + gradient.sum()):
+                verify()
+        return self._penalised(theta, loss * scale, gradient * scale, 1)
+
+    def batch_gradient(self, theta: Array, rows: Rows) -> Array:
+        """These rows' share of the gradient. Over an epoch the shares add up to the whole."""
+        assert self.data is not None
+        gradient = self.data.model.loss_and_gradient(theta, rows)[1] * self.data.scale
+        return self._penalised(theta, 0.0, gradient, rows.length / self.data.store.length).gradient
+
+    def _penalised(self, theta: Array, loss: float, gradient: Array, share: float) -> Point:
+        if self.penalty.pieces:
+            value, slope = self.penalty.value_and_gradient(theta, self.constants)
+            loss, gradient = loss + value, gradient + share * slope
+        return Point(theta, float(loss + self.region.l1_value(theta)), gradient)
+
+    def noise_level(self, loss: float) -> float:
+        """What a change in the loss is measured against. It has the units of the loss.
+
+        A log-likelihood has an arbitrary offset, but natural units: about 1 a row.
+        """
+        if self.data and self.has_link:
+            return min(abs(loss), abs(self.data.scale) * self.data.count)
+        return abs(loss)
+
+    def resolution(self, point: Point, curvature: Curvature) -> tuple[float, float]:
+        """The rounding error in the loss here, and the change in it from rounding θ itself."""
+        size, loss = float(curvature.diagonal @ point.theta**2), abs(point.loss)
+        floor = 4 * EPSILON**2 * size
+        cancelling = size if self.has_link else math.sqrt(size * loss)
+        return 8 * EPSILON * (loss + cancelling) + 16 * floor, floor
+
+    def curvature(self, point: Point, caution: float = 1e-12) -> Curvature:
+        """A stand-in for the Hessian that is never negative, and exact for a linear convex model."""
+        if self._constant_curvature is not None:
+            return self._constant_curvature
+        make = self._dense if self.size <= MAX_DENSE else self._implicit
+        curvature = make(point, caution)
+        if self.data and self.is_quadratic:
+            self._constant_curvature = curvature
+        return curvature
+
+    def penalty_hessian(self, theta: Array) -> Array:
+        diagonal, directions, coupling = self.penalty.curvature(theta, self.constants)
+        return np.diag(diagonal) + directions @ coupling @ directions.T  # type: ignore[no-any-return]
+
+    def _dense(self, point: Point, caution: float) -> DenseCurvature:
+        data, extra = self.data, None
+        if self.penalty.pieces:
+            extra = _turned_upwards(self.penalty_hessian(point.theta))
+
+        def gram_in(basis: Array | None) -> Array:
+            assert data is not None
+            summand = partial(data.model.gram, point.theta, data.scale, caution, basis)
+            (gram,) = data.store.reduce(summand)
+            if extra is not None:
+                gram += extra if basis is None else basis.T @ extra @ basis
+            return gram  # type: ignore[no-any-return]
+
+        if data is not None:
+            return DenseCurvature(gram_in(None), gram_in)
+        # A plain function can be straight, so its slope also limits the step, to about |θ|.
+        slope = np.abs(self.region.downhill(point.theta, point.gradient))
+        matrix = np.diag(slope / np.maximum(np.abs(point.theta), 1)) + (
+            0 if extra is None else extra
+        )
+        return DenseCurvature(matrix, lambda basis: basis.T @ matrix @ basis)
+
+    def _implicit(self, point: Point, caution: float) -> ImplicitCurvature:
+        data, theta = self.data, point.theta
+        ridge, directions, coupling = self.penalty.curvature(theta, self.constants)
+        ridge, diagonal = np.abs(ridge), np.abs(ridge)
+        if data:
+            summand = partial(data.model.gram_diagonal, theta, data.scale, caution)
+            diagonal = ridge + data.store.reduce(summand)[0]
+
+        def times(vector: Array) -> Array:
+            product = ridge * vector + directions @ (coupling @ (vector @ directions))
+            if data:
+                summand = partial(data.model.gram_times, theta, data.scale, caution, vector)
+                product += data.store.reduce(summand)[0]
+            return product  # type: ignore[no-any-return]
+
+        # With fewer rows than parameters, most eigenvalues are the ridge's. Scaling by the full
+        # diagonal would spread that cluster out.
+        is_wide = data is not None and data.store.length < self.size
+        return ImplicitCurvature(times, diagonal, np.where(is_wide & (ridge > 0), ridge, diagonal))
+
+    def softened(self, softness: float) -> Objective:
+        """This objective with its kinks rounded off."""
+        constants, data = (*self.constants[:-1], softness), self.data
+        if data:
+            model = data.model._replace(functions=data.model.functions.smooth, constants=constants)
+            data = replace(data, model=model)
+        penalty = self.penalty
+        if penalty.smooth_pieces is not None:
+            penalty = Penalty(penalty.smooth_pieces, None, is_quadratic=False)
+        return replace(self, data=data, penalty=penalty, constants=constants)
+
+    def least_squares(self) -> Objective:
+        """The same hypothesis and bounds, with the squared loss and no penalty."""
+        assert self.data is not None
+        model = self.data.model._replace(functions=self.data.model.functions.least_squares)
+        region = self.region
+        if region.has_l1:
+            region = Region(self.size, region.lower, region.upper)
+        nonlinear = np.ones(self.size, bool) if self.has_link else self.nonlinear
+        data = replace(self.data, model=model, factor=1.0, is_mean=True)
+        return Objective(data, Penalty(), region, self.constants, nonlinear)
+
+    def sampled(self, count: int) -> Objective:
+        """An estimate of this objective from about `count` rows."""
+        assert self.data is not None
+        rows = sample(self.data.store, count)
+        factor = self.data.factor * self.data.store.length / rows.length
+        return replace(self, data=replace(self.data, store=MemoryStore(rows), factor=factor))
+
+
+def _turned_upwards(hessian: Array) -> Array:
+    """With negative eigenvalues flipped, so that a step goes downhill."""
+    diagonal = np.abs(hessian.diagonal())
+    if np.count_nonzero(hessian) == np.count_nonzero(diagonal):
+        return np.diag(diagonal)
+    scale = np.sqrt(np.where(diagonal > 0, diagonal, 1))
+    values, vectors = np.linalg.eigh(hessian / scale / scale[:, None])
+    vectors *= scale[:, None]
+    return (vectors * np.abs(values)) @ vectors.T  # type: ignore[no-any-return]

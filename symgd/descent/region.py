@@ -1,0 +1,132 @@
+"""Bounds, fixed parameters and L1 weights: the corners that a step must treat exactly."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from symgd.descent.curvature import Curvature
+from symgd.descent.rows import Array
+
+# With collinear columns only the L1 term tells solutions apart; this lets the step follow it.
+_L1_DAMPING = 1e-11
+
+
+class Region:
+    """A fixed parameter has equal bounds. With no arguments but the size, all is allowed."""
+
+    def __init__(
+        self,
+        size: int,
+        lower: Array | None = None,
+        upper: Array | None = None,
+        l1: Array | None = None,
+    ):
+        self.is_open = lower is None and upper is None and l1 is None
+        self.has_l1 = l1 is not None
+        self.size, self._given = size, (lower, upper, l1)
+
+    @cached_property
+    def lower(self) -> Array:
+        return np.full(self.size, -np.inf) if self._given[0] is None else self._given[0]
+
+    @cached_property
+    def upper(self) -> Array:
+        return np.full(self.size, np.inf) if self._given[1] is None else self._given[1]
+
+    @cached_property
+    def l1(self) -> Array:
+        return np.zeros(self.size) if self._given[2] is None else self._given[2]
+
+    def holding(self, held: Array, theta: Array) -> Region:
+        """This region with more parameters fixed, at their values in `theta`."""
+        lower, upper = np.where(held, theta, self.lower), np.where(held, theta, self.upper)
+        return Region(self.size, lower, upper, self._given[2])
+
+    def clip(self, theta: Array) -> Array:
+        return theta if self.is_open else np.minimum(np.maximum(theta, self.lower), self.upper)
+
+    def l1_value(self, theta: Array) -> float:
+        return float(self.l1 @ np.abs(theta)) if self.has_l1 else 0.0
+
+    def with_l1_slope(self, theta: Array, gradient: Array) -> Array:
+        return gradient + self.l1 * np.sign(theta) if self.has_l1 else gradient
+
+    def free(self, theta: Array) -> Array | None:
+        """The entries that are at no corner. None stands for all."""
+        if self.is_open:
+            return None
+        return (theta > self.lower) & (theta < self.upper) & ((theta != 0) | (self.l1 == 0))  # type: ignore[no-any-return]
+
+    def downhill(self, theta: Array, gradient: Array) -> Array:
+        """The gradient without what corners absorb. It is zero at a minimum."""
+        if self.is_open:
+            return gradient
+        up = gradient + np.where(theta >= 0, self.l1, -self.l1)
+        down = gradient + np.where(theta > 0, self.l1, -self.l1)
+        can_rise, can_fall = (up < 0) & (theta < self.upper), (down > 0) & (theta > self.lower)
+        return np.where(can_rise, up, np.where(can_fall, down, 0))
+
+    def newton(
+        self, curvature: Curvature, theta: Array, gradient: Array, damping: Array | None = None
+    ) -> tuple[Array, float]:
+        """The lowest point of the local quadratic model, and the first-order fall in loss to it."""
+        if self.is_open:
+            step = curvature.solve(gradient, None, damping)
+            return theta - step, float(gradient @ step)
+        if self.has_l1:
+            damping = _L1_DAMPING * curvature.diagonal + (0 if damping is None else damping)
+        target = self._active_set(curvature, theta, gradient, damping)
+        return target, max(0.0, -self._change(theta, target, gradient))
+
+    def _change(self, theta: Array, target: Array, gradient: Array) -> float:
+        # Entry by entry, so that the two terms cancel before they are rounded.
+        return float(
+            np.sum(gradient * (target - theta) + self.l1 * (np.abs(target) - np.abs(theta)))
+        )
+
+    def _active_set(
+        self, curvature: Curvature, theta: Array, gradient: Array, damping: Array | None
+    ) -> Array:
+        """Solves among the free entries, stops those that meet a corner, frees those that pull."""
+
+        def times(step: Array) -> Array:
+            return curvature.times(step) + (0 if damping is None else damping * step)
+
+        is_settled = False  # whether the free entries are at their best
+        for attempt in range(100 + 10 * self.size):
+            slope, free = self.downhill(theta, gradient), self.free(theta)
+            assert free is not None
+            entering = (slope != 0) & ~free & (is_settled or attempt == 0)
+            if is_settled and not entering.any():
+                break
+            # Freeing the strongest few at a time keeps a sparse problem small.
+            pull = np.where(entering, slope**2 / (curvature.diagonal + 1e-300), -1)
+            entering[np.argsort(-pull)[max(10, free.sum() // 2) :]] = False
+            while True:
+                moving = free | entering
+                step = (
+                    -curvature.solve(slope * moving, moving, damping) if moving.any() else 0 * slope
+                )
+                backwards = entering & (step * slope >= 0)
+                if not backwards.any():
+                    break
+                entering &= ~backwards
+            if is_settled and not entering.any():
+                break
+            side = np.where(theta == 0, step, theta)
+            low = np.where((self.l1 > 0) & (side > 0), np.maximum(self.lower, 0), self.lower)
+            high = np.where((self.l1 > 0) & (side < 0), np.minimum(self.upper, 0), self.upper)
+            wall = np.where(step > 0, high, low)
+            reach = np.where(step != 0, (wall - theta) / step, np.inf)
+            is_settled = bool(reach.min() >= 1)
+            # A long step may meet many corners at once. The step to the first one is always safe.
+            for length in (1.0, 0.25, 0.0):
+                length = max(length, min(1.0, reach.min()))
+                target = np.where(reach <= length, wall, theta + length * step)
+                push = times(target - theta)
+                if length <= reach.min() or self._change(theta, target, gradient + push / 2) < 0:
+                    break
+            theta, gradient = target, gradient + push
+        return theta

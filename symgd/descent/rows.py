@@ -1,0 +1,147 @@
+"""Rows of data, and sums over them.
+
+Loss, gradient and curvature are all sums over blocks of rows. `reduce` is the one place that adds
+them up, so cache-sized passes, threads and Dask come to every model at once.
+"""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, reduce
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+Array = np.ndarray
+# Maps a block to a tuple whose entries add up across blocks: numbers, arrays, or lists.
+Summand = Callable[["Rows"], tuple[Any, ...]]
+
+_BLOCK_CELLS = 400_000  # a block is still in cache when the gradient reads it a second time
+_BLOCK_ROWS = 25_000
+# The order of additions depends on this and not on the machine's cores, so results repeat.
+_LANES = 8
+
+
+class Rows(NamedTuple):
+    matrices: tuple[Array, ...]  # the coefficients of the parameters in the predictors
+    columns: tuple[Array, ...]  # the other data that the hypothesis uses, then the target
+    weights: Array | None
+
+    @property
+    def length(self) -> int:
+        return len(self.columns[-1])
+
+    def take(self, which: slice | Array) -> Rows:
+        return Rows(
+            tuple([matrix[which] for matrix in self.matrices]),
+            tuple([column[which] for column in self.columns]),
+            None if self.weights is None else self.weights[which],
+        )
+
+
+class Store(Protocol):
+    length: int
+
+    def reduce(self, summand: Summand) -> tuple[Any, ...]: ...
+
+    def working(self) -> AbstractContextManager[Any]:
+        """A context in which to make several passes."""
+
+
+def _added(results: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+    return reduce(lambda left, right: tuple(map(operator.add, left, right)), results)
+
+
+def _lane_total(summand: Summand, blocks: Sequence[Rows]) -> tuple[Any, ...]:
+    with np.errstate(all="ignore"):
+        return _added(map(summand, blocks))
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return ThreadPoolExecutor(min(_LANES, cores or 1), "symgd")
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class MemoryStore:
+    """Rows in memory or in a memory-mapped file, read through views."""
+
+    def __init__(self, rows: Rows):
+        self.rows, self.length = rows, rows.length
+        width = max(1, sum([matrix.shape[1] for matrix in rows.matrices]))
+        count = -(-self.length // max(16, min(_BLOCK_ROWS, _BLOCK_CELLS // width)))
+        self._lanes: list[list[Rows]] = []
+        if count > 1:
+            count += count % 2
+            edges = [self.length * k // count for k in range(count + 1)]
+            blocks = [rows.take(slice(*edges[k : k + 2])) for k in range(count)]
+            self._lanes = [blocks[lane::_LANES] for lane in range(min(count, _LANES))]
+
+    def reduce(self, summand: Summand) -> tuple[Any, ...]:
+        if not self._lanes:
+            return summand(self.rows)
+        return _added(_pool(os.getpid()).map(lambda lane: _lane_total(summand, lane), self._lanes))
+
+    def working(self) -> AbstractContextManager[Any]:
+        # The lanes already fill the cores, and idle BLAS threads would spin on them.
+        return _blas().limit(limits=1) if self._lanes else nullcontext()
+
+
+class PartitionedStore:
+    """Dask partitions, each a delayed `Rows`. They are made again on each pass and never held."""
+
+    def __init__(self, partitions: Sequence[Any]):
+        self._partitions = partitions
+        (self.length,) = self.reduce(lambda rows: (rows.length,)) or (0,)
+
+    def reduce(self, summand: Summand) -> tuple[Any, ...]:
+        import dask
+
+        totals = [dask.delayed(_partition_total)(summand, part) for part in self._partitions]
+        while len(totals) > 1:
+            groups = (totals[k : k + _LANES] for k in range(0, len(totals), _LANES))
+            totals = [dask.delayed(_added_if_any)(group) for group in groups]
+        return totals[0].compute()  # type: ignore[no-any-return]
+
+    def working(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+
+def _partition_total(summand: Summand, rows: Rows) -> tuple[Any, ...]:
+    with np.errstate(all="ignore"):
+        return MemoryStore(rows).reduce(summand) if rows.length else ()
+
+
+def _added_if_any(results: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
+    return _added([result for result in results if result] or [()])
+
+
+def sample(store: Store, count: int) -> Rows:
+    """About `count` rows from all over the store, the same ones each time."""
+    if isinstance(store, MemoryStore) and store.length <= count:
+        return store.rows
+    share = min(1.0, count / store.length)
+
+    def pick(rows: Rows) -> tuple[list[Rows]]:
+        size = int(np.ceil(share * rows.length))
+        chosen = np.random.default_rng(0).choice(rows.length, size, replace=False)
+        return ([rows.take(np.sort(chosen))],)
+
+    matrices, columns, weights = zip(*store.reduce(pick)[0], strict=True)
+    return Rows(
+        tuple(map(np.concatenate, zip(*matrices, strict=True))),
+        tuple(map(np.concatenate, zip(*columns, strict=True))),
+        None if weights[0] is None else np.concatenate(weights),
+    )

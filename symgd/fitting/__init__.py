@@ -1,0 +1,1 @@
+"""Where a model meets its data: binding, running the descent, and the result."""

@@ -1,0 +1,87 @@
+"""Why a descent ended, in the user's names, with what to do about it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from symgd.descent.loop import Reason, Run
+from symgd.descent.objective import Objective
+from symgd.descent.settings import Settings
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def ending(
+    run: Run, objective: Objective, settings: Settings, labels: Sequence[str], goal: str
+) -> str:
+    """`goal` is "minimum" or "maximum"."""
+    reason, epochs = run.stop.reason, counted(run.epochs, "epoch")
+    if reason is Reason.CONVERGED:
+        is_local = objective.nonlinear is not None or not (objective.data or objective.is_quadratic)
+        where = f"a local {goal}" if is_local else f"the {goal}"
+        return f"Converged to {where} in {epochs}.{_active_bounds(run, objective, labels)}"
+    names = listed([labels[j] for j in run.stop.entries] or ["the parameters"])
+    if reason is Reason.EPOCHS:
+        advice = "Allow more epochs" + (
+            "." if settings.method == "auto" else ", or use method auto."
+        )
+        if settings.learning_rate and run.losses[-1] > min(run.losses) and not settings.batch_size:
+            advice = "The loss went up on the way, so lower the learning rate."
+        return f"Not converged: stopped short of the {goal} after {epochs}. {advice}"
+    if reason is Reason.RUNS_OFF and objective.data:
+        return (
+            "Not converged: the loss keeps falling as the parameters grow, so it has no minimum. "
+            "The features separate the classes perfectly, or a group has only zeros. "
+            "Add a penalty, such as 0.01*dot(w, w) or 0.01*w^2."
+        )
+    return {
+        Reason.CALLBACK: f"Stopped by the callback after {epochs}.",
+        Reason.INTERRUPTED: f"Not converged: interrupted after {epochs}. This is the last iterate.",
+        Reason.RUNS_OFF: f"Not converged: there is no {goal}, as {names} can grow without end. "
+        "Add bounds.",
+        Reason.FLAT: f"Not converged: the loss is flat in {names} here, so nothing points the way. "
+        "Give another start, or simplify the formula.",
+        Reason.STALLED: f"Not converged: stalled after {epochs}, at a point that is not a {goal}. "
+        "Give another start, or bounds.",
+    }[reason]
+
+
+def _active_bounds(run: Run, objective: Objective, labels: Sequence[str]) -> str:
+    region, theta = objective.region, run.thetas[-1]
+    if region.is_open:
+        return ""
+    active = (region.lower < region.upper) & ((theta == region.lower) | (theta == region.upper))
+    places = [
+        f"{labels[j]} is at its {'lower' if theta[j] == region.lower[j] else 'upper'} bound {theta[j]:g}"
+        for j in np.flatnonzero(active)
+    ]
+    return f" {listed(places)}." if places else ""
+
+
+def divergence(run: Run, settings: Settings, limit: float | None, is_plain: bool, goal: str) -> str:
+    what = f"The descent diverged after {counted(max(1, run.epochs), 'epoch')}"
+    if settings.learning_rate is None:
+        subject = "function" if is_plain else "loss"
+        return f"{what}: the {subject} has no {goal} in this direction. Add bounds, or change the start."
+    what += f" at learning rate {settings.learning_rate:g}."
+    alternative = "or leave it out and symgd will pick the steps"
+    if limit is None:
+        caveat = f" The function may also have no {goal}." if is_plain else ""
+        return f"{what} Lower the rate, {alternative}.{caveat}"
+    # Rounded down, so that every rate below the printed one is stable.
+    unit = 10.0 ** (math.floor(math.log10(limit)) - 2)
+    shown = f"{math.floor(limit / unit + 1e-9) * unit:.3g}"
+    if settings.batch_size:
+        return f"{what} Even batch descent needs a rate below {shown}. Lower it, {alternative}."
+    return f"{what} The rate must be below {shown}. Lower it, {alternative}."

@@ -1,0 +1,193 @@
+"""What a fit gives back."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symgd.descent.loop import Reason
+from symgd.descent.objective import Objective
+from symgd.descent.settings import Settings
+from symgd.descent.statistics import Statistics, statistics
+from symgd.errors import SymgdError
+from symgd.fitting import storage
+from symgd.fitting.binding import Bound, predict
+from symgd.fitting.messages import counted
+from symgd.fitting.program import Program
+from symgd.fitting.run import Outcome, run
+from symgd.fitting.storage import Record
+from symgd.language import Specification
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from symgd.render.summary import Summary
+
+
+@dataclass
+class Training:
+    """What a fit keeps of its data, until it is saved or pickled."""
+
+    objective: Objective
+    bound: Bound | None = None
+    sign: int = 1
+
+
+class Fit:
+    """Fitted parameters, how they were reached, and what can be done with them.
+
+    `params` maps each name to a float, or to an array for a vector. `converged` is true only if an
+    optimality test passed, and `message` says why the descent ended.
+    """
+
+    def __init__(
+        self, record: Record, training: Training | None = None, program: Program | None = None
+    ):
+        self.record, self._training = record, training
+        self.history, self.message = record.history, record.message
+        self.converged = record.reason is Reason.CONVERGED
+        self.loss = float(record.history.loss[-1])
+        if program is not None:
+            self._program = program
+
+    @cached_property
+    def params(self) -> dict[str, Any]:
+        return self.history.parameters.unpack(self.history.path[-1])
+
+    @property
+    def features(self) -> dict[str, list[str]]:
+        """For each vector parameter, the column that each of its entries weighs."""
+        return {name: list(labels) for name, labels in self.history.parameters.features.items()}
+
+    @property
+    def stderr(self) -> dict[str, Any] | None:
+        """Like `params`, or None. A parameter that has none gets None, or NaN inside a vector."""
+        errors = self._statistics().errors
+        if errors is None:
+            return None
+        by_name = self.history.parameters.unpack(errors).items()
+        return {name: None if isinstance(e, float) and math.isnan(e) else e for name, e in by_name}
+
+    def _statistics(self) -> Statistics:
+        record, training = self.record, self._training
+        if record.statistics is None:
+            assert training is not None and isinstance(record.subject, Specification)
+            objective, theta = training.objective, self.history.path[-1]
+            with np.errstate(all="ignore"):
+                if not abs(objective.evaluate(theta).loss - self.loss) <= self._slack():
+                    raise SymgdError(
+                        "The data has been changed since the fit, so its standard errors cannot be "
+                        "worked out. Fit again, and read .stderr or save before changing it."
+                    )
+                is_likelihood = record.subject.loss.name in ("logistic", "poisson")
+                record.statistics = statistics(objective, theta, is_likelihood, self.converged)
+        return record.statistics
+
+    def _slack(self) -> float:
+        return 1e-6 * abs(self.loss) + 1e-13 * float(np.abs(self.history.loss).max()) + 1e-20
+
+    @cached_property
+    def _program(self) -> Program:
+        if not isinstance(self.record.subject, Specification):
+            raise SymgdError("A plain function makes no predictions. Read .params and .loss.")
+        return Program(self.record.subject)
+
+    def predict(self, data: Any) -> np.ndarray:
+        """The left side of the formula, as written, for each row. Columns match by name."""
+        return predict(self._program, self.record.layout, self.history.path[-1], data)
+
+    def summary(self) -> Summary:
+        """Estimates, standard errors, 95% intervals, the loss and R², as text that also renders."""
+        from symgd.fitting.views import summary_of
+
+        return summary_of(self.record, self._statistics())
+
+    def plot(self, kind: str | None = None, *, params: Any = None, ax: Any = None) -> Figure | Any:
+        """A figure of the most useful plots or, given a `kind`, that one plot's axes.
+
+        The kinds are "fit", "loss", "residuals", "contour" and "surface". The last two show the
+        descent over the loss, for the two parameters in `params`.
+        """
+        from symgd.render import figures
+
+        return figures.plot(self.scene(), kind, params, ax)
+
+    def animate(self, path: str | os.PathLike[str], *, params: Any = None) -> None:
+        """Saves a GIF of the fitted line moving as the parameters descend."""
+        from symgd.render import figures
+
+        figures.animate(self.scene(), path, params)
+
+    def scene(self) -> Any:
+        from symgd.fitting.views import scene_of
+
+        training = self._training
+        if training is None:
+            return scene_of(self.record)
+        return scene_of(self.record, training.objective, training.bound, training.sign)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes versioned JSON that `symgd.load` reads back exactly. The data is not in it."""
+        self._statistics()
+        storage.save(self.record, path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._statistics()
+        return _restored, (storage.encoded(self.record),)
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=6, threshold=12):
+            pairs = [
+                f"{n}={v:.6g}" if isinstance(v, float) else f"{n}={v}"
+                for n, v in self.params.items()
+            ]
+        shown = ", ".join(pairs[:12]) + (", …" if len(pairs) > 12 else "")
+        return f"Fit({shown}, loss={self.loss:.6g}, converged={self.converged})"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def _restored(document: dict[str, Any]) -> Fit:
+    return Fit(storage.decoded(document))
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """The fit that `Fit.save` wrote."""
+    return Fit(storage.load(path))
+
+
+def fit_bound(
+    program: Program,
+    bound: Bound,
+    settings: Settings,
+    start: Any,
+    callback: Callable[..., object] | None,
+) -> Fit:
+    def describe(entry: int) -> str:
+        label = bound.labels[entry]
+        terms = (term for p in program.objective.predictors for term in p.terms)
+        columns = [t.coefficient for t in terms if t.parameter == label and t.coefficient != 1]
+        return f"{label} (of {columns[0]})" if columns else label
+
+    outcome: Outcome = run(
+        bound.objective,
+        bound.parameters,
+        settings,
+        start,
+        callback,
+        1,
+        bound.undefined_at,
+        describe,
+    )
+    history, reason, message = outcome
+    if bound.dropped:
+        message += f" Dropped {counted(bound.dropped, 'row')} with missing values."
+    record = Record(program.spec, bound.layout, bound.data.store.length, history, reason, message)
+    return Fit(record, Training(bound.objective, bound), program)

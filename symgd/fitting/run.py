@@ -1,0 +1,115 @@
+"""Runs a descent, and turns its ending into a result, a warning or an error."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symgd.descent.auto import auto
+from symgd.descent.gradient_methods import fixed_rate, self_scaled, stable_rate
+from symgd.descent.loop import Reason, descend
+from symgd.descent.newton import TOLERANCE
+from symgd.descent.objective import Objective
+from symgd.descent.rows import Array
+from symgd.descent.settings import Settings
+from symgd.errors import DivergenceError, SymgdError, SymgdWarning
+from symgd.fitting import messages
+from symgd.fitting.history import History
+from symgd.fitting.parameters import Parameters
+from symgd.fitting.progress import Progress
+
+
+class Outcome(NamedTuple):
+    history: History
+    reason: Reason
+    message: str
+
+
+def run(
+    objective: Objective,
+    parameters: Parameters,
+    settings: Settings,
+    start: Any,
+    callback: Callable[..., object] | None,
+    sign: int = 1,
+    undefined_at: Callable[[Array], str] = lambda theta: "",
+    describe: Callable[[int], str] | None = None,
+) -> Outcome:
+    """With `sign` −1 the objective is minus the user's function. `describe` names an entry's column."""
+    if not (callback is None or callable(callback)):
+        raise SymgdError("callback must be a function of (epoch, params, loss).")
+    theta = _start(objective, parameters, start)
+    if settings.method == "auto":
+        rule = auto(
+            objective, theta, TOLERANCE if settings.tolerance is None else settings.tolerance
+        )
+    else:
+        rule = (fixed_rate if settings.learning_rate else self_scaled)(objective, theta, settings)
+
+    def after_epoch(epoch: int, theta: Array, loss: float) -> object:
+        assert callback is not None
+        return callback(epoch, parameters.unpack(theta), sign * loss)
+
+    def typical_loss() -> float:
+        # A start that is already good says nothing about the size of the loss.
+        return float(np.nan_to_num(abs(objective.evaluate(np.zeros(objective.size)).loss)))
+
+    working = objective.data.store.working() if objective.data else nullcontext()
+    with np.errstate(all="ignore"), working, Progress(settings, sign) as progress:
+        result = descend(
+            progress.watch(rule), settings.epochs, callback and after_epoch, typical_loss
+        )
+        reason, first = result.stop.reason, result.thetas[0]
+        if reason is Reason.UNDEFINED:
+            raise SymgdError(
+                f"The {'loss' if objective.data else 'function'} or its slope is not a finite "
+                f"number{undefined_at(first)} when {_values(parameters, first)}. Give a start "
+                f"where it is defined, as in start={{'{parameters.names[0]}': 1}} (--start)."
+            )
+        history = History(
+            parameters, np.array(result.thetas), np.array(result.losses) * sign, settings
+        )
+        goal = "minimum" if sign == 1 else "maximum"
+        if reason is Reason.DIVERGED:
+            limit = stable_rate(objective, settings, first)
+            message = messages.divergence(result, settings, limit, objective.data is None, goal)
+            raise DivergenceError(message, history, None if settings.batch_size else limit)
+    message = messages.ending(result, objective, settings, parameters.labels, goal)
+    if reason is Reason.CONVERGED and len(result.stop.entries):
+        names = messages.listed(
+            [(describe or parameters.labels.__getitem__)(j) for j in result.stop.entries]
+        )
+        warning = (
+            f"The data cannot determine {names}, as the columns are collinear or there are too "
+            "few rows. Predictions are right, but these values are one choice of many. "
+            "Remove a term, or add a penalty."
+        )
+        message += f" {warning}"
+        warnings.warn(warning, SymgdWarning, stacklevel=4)
+    was_asked = reason is Reason.CALLBACK or (reason is Reason.EPOCHS and settings.has_fixed_epochs)
+    if reason is not Reason.CONVERGED and not was_asked:
+        warnings.warn(message, SymgdWarning, stacklevel=4)
+    return Outcome(history, reason, message)
+
+
+def _start(objective: Objective, parameters: Parameters, start: Any) -> Array:
+    """The user's start, and NaN where there is none."""
+    theta, region = parameters.pack(start, "start"), objective.region
+    if region.is_open:
+        return theta
+    theta = np.where(region.lower == region.upper, region.lower, theta)
+    for j in np.flatnonzero((theta < region.lower) | (theta > region.upper)):
+        raise SymgdError(
+            f"The start {parameters.labels[j]} = {theta[j]:g} is outside its bounds "
+            f"({region.lower[j]:g}, {region.upper[j]:g}). Move it inside them."
+        )
+    return theta
+
+
+def _values(parameters: Parameters, theta: Array) -> str:
+    pairs = zip(parameters.labels, theta, strict=True)
+    return messages.listed([f"{label} = {value:g}" for label, value in pairs], most=6)

@@ -1,0 +1,120 @@
+"""A fit without its data, and the JSON file that keeps it."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from symgd.descent.loop import Reason
+from symgd.descent.settings import Settings
+from symgd.descent.statistics import Statistics
+from symgd.errors import SymgdError
+from symgd.files import write_atomically
+from symgd.fitting.history import History
+from symgd.fitting.parameters import Parameters
+from symgd.fitting.program import parameters_of
+from symgd.language import PlainFunction, Specification, specify, specify_function
+from symgd.tables import Layout
+
+FORMAT, VERSION = "symgd-fit", 1
+
+
+@dataclass
+class Record:
+    subject: Specification | PlainFunction
+    layout: Layout
+    rows: int
+    history: History
+    reason: Reason
+    message: str
+    statistics: Statistics | None = None  # None until someone asks
+
+
+def plain(value: Any) -> Any:
+    """Arrays as lists and NaN as None, for strict JSON."""
+    if isinstance(value, dict):
+        return {key: plain(entry) for key, entry in value.items()}
+    if isinstance(value, np.ndarray):
+        return np.where(np.isfinite(value), value, None).tolist()  # type: ignore[call-overload]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def encoded(record: Record) -> dict[str, Any]:
+    subject, history = record.subject, record.history
+    assert record.statistics is not None
+    is_model = isinstance(subject, Specification)
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "model": dict(subject.arguments) if isinstance(subject, Specification) else None,
+        "function": None if is_model else subject.text,  # type: ignore[union-attr]
+        "params": plain(history.parameters.unpack(history.path[-1])),
+        "reason": record.reason.name.lower(),
+        "message": record.message,
+        "rows": record.rows,
+        "vectors": record.layout,
+        "statistics": plain(record.statistics._asdict()),
+        "settings": asdict(history.settings),
+        "history": {"loss": history.loss.tolist(), "earlier_params": history.path[:-1].tolist()},
+    }
+
+
+def decoded(document: dict[str, Any]) -> Record:
+    subject: Specification | PlainFunction
+    if document["model"] is None:
+        subject = specify_function(document["function"])
+        parameters = Parameters(subject.variables, {})
+    else:
+        subject = specify(**document["model"])
+        parameters = parameters_of(subject, document["vectors"])
+    earlier = np.array(document["history"]["earlier_params"], float).reshape(-1, parameters.size)
+    path = np.vstack([earlier, parameters.pack(document["params"], "params")])
+    loss = np.array(document["history"]["loss"], float).reshape(len(path))
+    statistics = Statistics(**document["statistics"])
+    if statistics.errors is not None:
+        errors = np.array(statistics.errors, float).reshape(parameters.size)
+        statistics = statistics._replace(errors=errors)
+    if not np.isfinite(path).all():
+        raise ValueError("a parameter has no value")
+    history = History(parameters, path, loss, Settings(**document["settings"]))
+    reason, rows = Reason[document["reason"].upper()], int(document["rows"])
+    return Record(
+        subject, document["vectors"], rows, history, reason, document["message"], statistics
+    )
+
+
+def save(record: Record, path: str | os.PathLike[str]) -> None:
+    # One key a line keeps the top readable, and the history compact.
+    lines = (
+        f" {json.dumps(key)}: {json.dumps(value, ensure_ascii=False, allow_nan=False)}"
+        for key, value in encoded(record).items()
+    )
+    write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def load(path: str | os.PathLike[str]) -> Record:
+    advice = "Give a file that fit.save or --save wrote."
+    try:
+        document = json.loads(Path(path).expanduser().read_bytes())
+    except OSError as error:
+        raise SymgdError(f"Cannot read {path}: {error.strerror}. {advice}") from None
+    except (ValueError, RecursionError) as error:
+        raise SymgdError(f"{path} is not JSON ({error}). {advice}") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise SymgdError(f"{path} is not a saved fit. {advice}")
+    if document.get("version") != VERSION:
+        raise SymgdError(
+            f"{path} has format version {document.get('version')}, and this symgd reads "
+            f"version {VERSION}. Upgrade symgd."
+        )
+    try:
+        return decoded(document)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise SymgdError(f"{path} is damaged: {cause}. Save the fit again.") from None

@@ -1,0 +1,23 @@
+"""How much the checker takes on, and the two ways in which it declines."""
+
+from symgd.errors import SymgdError
+
+MAX_FILE_BYTES = 50_000_000  # a notebook is mostly pictures
+MAX_TEXT = 2_000_000  # characters of Markdown or LaTeX
+MAX_NESTING = 50
+MAX_EXPANSION = 200_000  # tokens that macros may add to one formula, and ten times that to a note
+MAX_EXPONENT = 10_000
+MAX_TERMS = 20_000  # in one sum
+MAX_STEPS = 3_000_000  # to evaluate one side of an equation at one point
+
+
+class Unreadable(Exception):
+    """One formula is outside what the checker understands, so its claim is unchecked."""
+
+
+class OverLimit(SymgdError):
+    """The note is past a limit, and is refused as a whole."""
+
+    def __init__(self, line: int, what: str):
+        super().__init__(what)
+        self.line = line

@@ -1,0 +1,121 @@
+"""Print a tree as LaTeX, in the spelling of the note that it came from."""
+
+from __future__ import annotations
+
+from symgd.check.tree import OMITTED, Node, likeliest
+
+_RELATIONS = {"≤": r"\le", "≥": r"\ge", "≠": r"\ne"}
+_LOOSE = ("add", "neg", "hadamard")
+_OPEN_ENDED = ("sum", "prod", "diff", "gradient")  # they would take in what follows them
+_STANDARD = {"exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "arctan", "max", "min"}
+
+
+def latex(node: Node) -> str:
+    node = likeliest(node)
+    args = [likeliest(arg) for arg in node.args]
+    match node.kind:
+        case "symbol":
+            return (node.tex or ("q" if node.name[0] == "…" else node.name)) + _scripts(args)
+        case "add":
+            terms = (_bracketed(arg, ("add",)) for arg in args)
+            return " + ".join(terms).replace("+ -", "- ")
+        case "neg":
+            return "-" + _bracketed(args[0], _LOOSE)
+        case "mul":
+            parts = [_bracketed(arg, _LOOSE + _OPEN_ENDED) for arg in args[:-1]]
+            parts.append(_bracketed(args[-1], _LOOSE))
+            return parts[0] + "".join(
+                (r" \cdot " if part[0].isdigit() else " ") + part for part in parts[1:]
+            )
+        case "hadamard":
+            return r" \odot ".join(_bracketed(arg, _LOOSE) for arg in args)
+        case "div":
+            return rf"\frac{{{latex(args[0])}}}{{{latex(args[1])}}}"
+        case "pow":
+            return f"{_base(args[0])}^{{{latex(args[1])}}}"
+        case "transpose":
+            return rf"{_base(args[0])}^\top"
+        case "prime" if args[0].kind == "call":
+            return (
+                latex(args[0]).replace("(", "'(", 1)
+                if "^" not in latex(args[0].args[0])
+                else f"({latex(args[0])})'"
+            )
+        case "prime":
+            return f"{_base(args[0])}'"
+        case "entry":
+            return f"({latex(args[0])}){_scripts(args[1:])}"
+        case "norm":
+            return rf"\|{latex(args[0])}\|" + (f"_{node.name}" if node.name else "")
+        case "function":
+            return _function(node.name, ", ".join(map(latex, args)))
+        case "call":
+            return f"{latex(args[0])}({', '.join(map(latex, args[1:]))})"
+        case "sum" if node.name == "mean":
+            return _function("mean", latex(args[0]))
+        case "sum" | "prod":
+            return f"\\{node.kind}{_limits(*args[1:])} {_bracketed(args[0], _LOOSE)}"
+        case "run":
+            return rf"\dots, {latex(args[0].replace(args[1].args[0], args[3]))}"
+        case "diff" if args[0].kind in ("symbol", "call"):
+            return rf"\frac{{\partial {latex(args[0])}}}{{\partial {latex(args[1])}}}"
+        case "diff":
+            return rf"\frac{{\partial}}{{\partial {latex(args[1])}}} {_bracketed(args[0], _LOOSE)}"
+        case "gradient":
+            return rf"\nabla {_bracketed(args[0], _LOOSE)}"
+        case "list":
+            return f"({', '.join(map(latex, args))})"
+        case "matrix":
+            rows = (
+                " & ".join(map(latex, row.args if row.kind == "list" else [row])) for row in args
+            )
+            return _environment("bmatrix", *rows)
+        case "cases":
+            pairs = zip(args[::2], args[1::2], strict=True)
+            return _environment("cases", *(f"{latex(a)} & {latex(b)}" for a, b in pairs))
+        case "relation":
+            signs = [_RELATIONS.get(sign, sign) for sign in node.name.split()]
+            rest = (f" {sign} {latex(arg)}" for sign, arg in zip(signs, args[1:], strict=True))
+            return latex(args[0]) + "".join(rest)
+        case "omitted":
+            return r"\text{otherwise}"
+    return latex(args[0]) if args else node.name
+
+
+def _function(name: str, inside: str) -> str:
+    if name in ("abs", "sqrt", "factorial"):
+        return {"abs": f"|{inside}|", "sqrt": rf"\sqrt{{{inside}}}"}.get(name, f"({inside})!")
+    return rf"\{name}({inside})" if name in _STANDARD else rf"\operatorname{{{name}}}({inside})"
+
+
+def _environment(name: str, *rows: str) -> str:
+    return rf"\begin{{{name}}} " + r" \\ ".join(rows) + rf" \end{{{name}}}"
+
+
+def _limits(index: Node, first: Node, last: Node) -> str:
+    letter = latex(index)
+    if letter == "·":
+        return ""
+    if last.tex.startswith(r"\mathcal") or last.name == "B":
+        return rf"_{{{letter} \in {latex(last)}}}"
+    lower = letter if first == OMITTED else f"{letter}={latex(first)}"
+    return f"_{{{lower}}}" + ("" if last == OMITTED else f"^{{{latex(last)}}}")
+
+
+def _scripts(indices: list[Node]) -> str:
+    indices = sorted(indices, key=lambda index: index.tex)
+    lowered = [latex(index) for index in indices if not index.tex.startswith("sup")]
+    raised = "".join(f"^{{({latex(index)})}}" for index in indices if index.tex.startswith("sup"))
+    joined = ("" if all(len(part) == 1 for part in lowered) else ",").join(lowered)
+    return (f"_{joined}" if len(joined) == 1 else f"_{{{joined}}}" if joined else "") + raised
+
+
+def _base(node: Node) -> str:
+    text = latex(node)
+    is_simple = node.kind in ("symbol", "number", "call", "norm", "list", "matrix")
+    return text if is_simple and not (node.kind == "symbol" and "^" in text) else f"({text})"
+
+
+def _bracketed(node: Node, kinds: tuple[str, ...]) -> str:
+    ends_open = node.kind == "mul" and "sum" in kinds and likeliest(node.args[-1]).kind in kinds[3:]
+    return f"({latex(node)})" if node.kind in kinds or ends_open else latex(node)

@@ -1,0 +1,117 @@
+"""Verdicts, and how they are shown."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+CORRECT, WRONG, UNCHECKED = "correct", "wrong", "unchecked"
+_NOTHING = "nothing to check: found no derivative, update rule or other equation to verify"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One `=` of a note, or one entry of the claims given to `Model.check`.
+
+    `mistake` is factor, sign, missing-term, missing-factor, index, shape or other if it is wrong.
+    """
+
+    verdict: str
+    message: str = ""
+    line: int | None = None  # where the right-hand side starts
+    cell: int | None = None
+    parameter: str | None = None
+    mistake: str | None = None
+    correction: str | None = None
+    counterexample: str | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        fields = {"line": self.line, "verdict": self.verdict, "mistake": self.mistake}
+        extras = ("cell", "parameter", "correction", "counterexample")
+        present = {name: getattr(self, name) for name in extras if getattr(self, name) is not None}
+        return fields | {"message": self.message} | present
+
+    def place(self, file: str | None) -> str:
+        if file is None:
+            return f"∂J/∂{self.parameter}"
+        return (
+            f"{file}:{self.line}" if self.cell is None else f"{file}:cell {self.cell}:{self.line}"
+        )
+
+    @property
+    def finding(self) -> str:
+        kind = f" ({self.mistake})" if self.mistake else ""
+        return f"{self.verdict}{kind}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Report:
+    claims: tuple[Claim, ...]
+    file: str | None = None
+
+    @property
+    def verdict(self) -> str:
+        verdicts = {claim.verdict for claim in self.claims}
+        return WRONG if WRONG in verdicts else CORRECT if verdicts == {CORRECT} else UNCHECKED
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict == CORRECT
+
+    def __bool__(self) -> bool:
+        return self.ok  # so that `assert model.check(...)` can fail
+
+    def as_dict(self) -> dict[str, Any]:
+        claims = [claim.as_dict() for claim in self.claims]
+        return {"file": self.file, "verdict": self.verdict, "claims": claims}
+
+    def __str__(self) -> str:
+        lines = []
+        for claim in self._faults():
+            lines.append(f"{claim.place(self.file)}: {claim.finding}")
+            if claim.correction:
+                lines.append(f"    should be: {claim.correction}")
+            if claim.counterexample:
+                lines.append(f"    for example: {claim.counterexample}")
+        return "\n".join([*lines, f"{self.file + ': ' if self.file else ''}{self._summary()}"])
+
+    __repr__ = __str__
+
+    def _repr_markdown_(self) -> str:
+        lines = [f"{_code(self.file) + ': ' if self.file else ''}**{self._summary()}**", ""]
+        for claim in self._faults():
+            lines.append(f"- {_code(claim.place(self.file))}: {_escaped(claim.finding)}")
+            if claim.correction:
+                shown = _code(claim.correction) if self.file is None else _math(claim.correction)
+                lines.append(f"  - Should be: {shown}")
+            if claim.counterexample:
+                lines.append(f"  - For example: {_escaped(claim.counterexample)}")
+        return "\n".join(lines)
+
+    def _faults(self) -> list[Claim]:
+        """The wrong claims first, so that the first mistake heads the report."""
+        faults = (claim for claim in self.claims if claim.verdict != CORRECT)
+        return sorted(faults, key=lambda claim: claim.verdict != WRONG)
+
+    def _summary(self) -> str:
+        if not self.claims:
+            return f"{UNCHECKED} ({_NOTHING})"
+        counts = Counter(claim.verdict for claim in self.claims)
+        parts = (f"{counts[v]} {v}" for v in (WRONG, UNCHECKED, CORRECT) if counts[v])
+        total = f"{len(self.claims)} claim{'s' * (len(self.claims) > 1)}"
+        return (
+            f"{CORRECT} ({total})" if self.ok else f"{self.verdict} ({total}: {', '.join(parts)})"
+        )
+
+
+def _escaped(text: str) -> str:
+    return "".join("\\" + letter if letter in "\\`*_[]<>$&" else letter for letter in text)
+
+
+def _code(text: str) -> str:
+    return f"`` {text} ``" if "`" in text else f"`{text}`"
+
+
+def _math(tex: str) -> str:
+    return "$" + tex.replace("<", r"\lt ").replace(">", r"\gt ").replace("$", "") + "$"

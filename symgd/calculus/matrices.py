@@ -46,6 +46,7 @@ class Algebra:
     """Builds products with their plain numbers in front. `vectors` are the names of vectors."""
 
     vectors: set[Expr]
+    count: Expr  # of examples
 
     def is_vector(self, expression: Expr) -> bool:
         if isinstance(expression, Operator):
@@ -68,7 +69,7 @@ class Algebra:
                 return mul(*numbers, Inner(square.base, mul(*others, square.base)))
         if len(vectors) > 1 and not (is_divisor(vectors[0]) or is_divisor(vectors[1])):
             return mul(*numbers, Inner(vectors[0], mul(*vectors[1:])))
-        return mul(*numbers, Inner(ONES, mul(*vectors or [ONES])))
+        return mul(*numbers, Inner(ONES, mul(*vectors)) if vectors else self.count)
 
     def back(self, matrix: Expr, entries: Expr) -> Expr:
         """Xᵀ·entries, which is how the chain rule passes back through Xθ."""

@@ -97,7 +97,8 @@ class Rules:
         if expression.is_Add:
             return SUM_RULE, self._sum(expression)
         if expression.is_Mul:
-            return self._product(factors_of(expression))
+            factors = [factor for factor in factors_of(expression) if factor != 1]
+            return self._product(factors) if factors[1:] else self.apply(factors[0])
         if expression.is_Pow:
             return self._power(expression)
         if isinstance(expression, Over):

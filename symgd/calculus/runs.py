@@ -16,9 +16,9 @@ from symgd.calculus.written import (
     add,
     factors_of,
     mul,
+    negated,
     nodes_of,
     rebuilt,
-    rewritten,
     substituted,
     terms_of,
 )
@@ -59,13 +59,14 @@ class Runs:
         """The expressions with their runs gathered, or unchanged if that would hide a parameter."""
         if len(self.parameters) <= MOST_WRITTEN_OUT:
             return list(expressions)
-        results = [self._gather(expression) for expression in expressions]
-        if not self.ranges:
-            results = [self._gather(expression) for expression in self._renamed(*expressions)]
-        loose = {node for result in results for node in nodes_of(result)}.intersection(self.entries)
-        if self.ranges and loose.isdisjoint(self.parameters):
-            return results
-        self.entries, self.ranges, self.legends = {}, {}, []
+        # A run's range is set where it is first met, so the order matters.
+        for step, is_renamed in ((1, False), (-1, False), (1, True)):
+            written = self._renamed(*expressions) if is_renamed else expressions
+            results = list(map(self._gather, written[::step]))[::step]
+            loose = self.parameters.intersection(n for result in results for n in nodes_of(result))
+            if self.ranges and loose.isdisjoint(self.entries):
+                return results
+            self.entries, self.ranges, self.legends = {}, {}, []
         return list(expressions)
 
     def _gather(self, expression: Expr) -> Expr:
@@ -74,13 +75,14 @@ class Runs:
         groups: dict[Expr, dict[int, int]] = defaultdict(dict)  # pattern → number → place
         for place, term in enumerate(terms):
             if (number := self._number(term)) is not None:
-                groups[self._pattern(term, number)].setdefault(number, place)
+                for pattern in self._patterns(term, number):
+                    groups[pattern].setdefault(number, place)
         for pattern, places in groups.items():
             vectors = self.parameters.intersection(nodes_of(pattern))
             known = [self.ranges[vector] for vector in vectors if vector in self.ranges]
             numbers = known[0] if known else _longest_stretch(places)
-            agrees = all(other == numbers for other in known) and all(n in places for n in numbers)
-            if len(numbers) > MOST_WRITTEN_OUT and agrees:
+            is_run = len(numbers) > MOST_WRITTEN_OUT and all(other == numbers for other in known)
+            if is_run and all(n in places and terms[places[n]] != 0 for n in numbers):
                 self.ranges.update(dict.fromkeys(vectors, numbers))
                 for number in numbers:
                     self._record(terms[places[number]], number)
@@ -105,15 +107,17 @@ class Runs:
             (self.parameters if is_parameter else self.data).add(vector)
         return self._vectors[found[0], is_parameter]
 
-    def _pattern(self, term: Expr, number: int) -> Expr:
-        def general(node: Expr) -> Expr | None:
-            if (vector := self._vector(node, number)) is not None:
-                return Entry(vector, self.index)
-            if node.is_Pow and node.exp == number and node.base in self.data:  # a polynomial
-                return None if _numbered(node.base) else rebuilt(node, (node.base, self.index))
-            return None
-
-        return rewritten(term, general)
+    def _patterns(self, term: Expr, number: int) -> list[Expr]:
+        """The general term. The 7 of x^7 may be the index, or a 7 that every term has."""
+        vectors = {node: self._vector(node, number) for node in nodes_of(term)}
+        general = {
+            n: Entry(vector, self.index) for n, vector in vectors.items() if vector is not None
+        }
+        patterns = [substituted(term, general)]
+        for own, index in ((number, self.index), (-number, negated(self.index))):
+            if sympy.Integer(own) in vectors:
+                patterns.append(substituted(patterns[0], {sympy.Integer(own): index}))
+        return patterns
 
     def _record(self, term: Expr, number: int) -> None:
         for node in nodes_of(term):

@@ -52,16 +52,16 @@ class Part:
 class MatrixStatement(Statement):
     def __init__(self, spec: Specification):
         super().__init__(spec)
-        self.algebra = Algebra(self.by_row)
+        self.algebra = Algebra(self.by_row, self.count)
         self.block_of = {p: Block(p, [p]) for p in map(symbol, spec.params)}
         self.columns: dict[Expr, dict[Expr, Expr]] = {}  # matrix → parameter → its column
         self.selections: dict[tuple[Expr, ...], Expr] = {}
         self.products: dict[Expr, Expr] = {}  # name → Xθ
         self.parts: list[Part] = []
-        self._uses = Counter(nodes_of(spec.hypothesis))
+        self._uses = Counter(nodes_of(self.hypothesis))
         self._matrices: dict[Expr, Expr] = {}
 
-        hypothesis = self._stacked(spec.hypothesis, is_whole=True)
+        hypothesis = self._stacked(self.hypothesis, is_whole=True)
         self.blocks = list({block.variable: block for block in self.block_of.values()}.values())
         self.by_row.update(self.products, (b.variable for b in self.blocks if b.inputs))
         self.parameters.update(self.products)

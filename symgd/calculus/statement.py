@@ -16,6 +16,7 @@ from symgd.calculus.written import (
     factors_of,
     minus,
     mul,
+    negated,
     nodes_of,
     power,
     rebuilt,
@@ -24,11 +25,24 @@ from symgd.calculus.written import (
     substituted,
     terms_of,
 )
-from symgd.language import PREDICTION, TARGET, Dot, Specification, Total
+from symgd.language import PREDICTION, TARGET, Dot, Specification, Total, sigmoid
 from symgd.language.expressions import symbol
 
 _LARGEST_UNNAMED = 9  # symbols in an argument or a bracket
 _LARGEST_INLINE = 4  # symbols in a hypothesis that is written out inside the loss
+
+
+def _with_sigmoid(hypothesis: Expr) -> Expr:
+    """Knows 1/(1 + exp(−z)) and exp(z)/(1 + exp(z)) for σ(z), whose slope is simpler."""
+    *top, bottom = factors_of(hypothesis)
+    if bottom.is_Pow and bottom.exp == -1 and len(terms := terms_of(bottom.base)) == 2:
+        for one, other in (terms, terms[::-1]):
+            if one == 1 and isinstance(other, sympy.exp) and top == [other]:
+                return sigmoid(other.args[0])
+            if one == 1 and isinstance(other, sympy.exp) and top in ([], [1]):
+                first, *rest = sympy.Mul.make_args(exponent := other.args[0])
+                return sigmoid(mul(*rest) if first == -1 else negated(exponent))
+    return hypothesis
 
 
 class Statement:
@@ -41,6 +55,7 @@ class Statement:
         self.entry, self.inner = letters.fresh("jlqs"), letters.fresh("klqs")
         self.cost, self.prediction = letters.fresh("JLCE"), letters.fresh("hfgp")
         self.rate, self.batch = letters.fresh("αηγρ"), letters.fresh("BAM")
+        self.hypothesis = _with_sigmoid(spec.hypothesis)
         self.weight = symbol(spec.weights) if spec.weights else S.One
         self.parameters = set(map(symbol, spec.params))
         self.by_row = {self.prediction, *map(symbol, (*spec.features, *spec.targets))}
@@ -117,7 +132,7 @@ class IndexStatement(Statement):
     def __init__(self, spec: Specification, gathers_runs: bool = True):
         super().__init__(spec)
         self.runs = Runs(self.parameters, self.by_row, self.inner, self.letters)
-        written = [spec.hypothesis, spec.penalty]
+        written = [self.hypothesis, spec.penalty]
         written = self.runs.gathered(*written) if gathers_runs else written
         hypothesis, penalty = map(self.indexed, written)
         self.definitions[self.prediction] = hypothesis = self.with_names(hypothesis)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ import sympy
 from sympy import Expr, S
 
 from symgd.calculus.rules import SUM_RULE, Dependence, Rules
+from symgd.calculus.runs import MOST_WRITTEN_OUT
 from symgd.calculus.tidy import Tidier
 from symgd.calculus.written import (
     Pending,
@@ -20,6 +22,7 @@ from symgd.calculus.written import (
     negated,
     nodes_of,
     power,
+    rebuilt,
     rewritten,
     substituted,
 )
@@ -81,20 +84,36 @@ class Workings:
     def finish(self, chain: Chain) -> Chain:
         """Works the chain out to its end."""
         self.apply_rules(chain)
-        known = len(self.lemmas)
         needed = [node for node in nodes_of(chain.result) if isinstance(node, Pending)]
         values = {node: self._of_name(node) for node in needed}
-        by_lemma = len(self.lemmas) > known or any(node in self.lemmas for node in needed)
-        chain.then("substitute" if by_lemma else "linearity", substituted(chain.result, values))
-        return chain.then("simplify", self.simplified(chain.result))
+        by_lemma = any(node in self.lemmas for node in needed)
+        result = substituted(chain.result, values)
+        simple = self.simplified(result)
+        if values:  # Dropping a factor of one, or moving a factor, is not worth its own line.
+            is_trivial = _symbols(result) == _symbols(simple)
+            chain.then("substitute" if by_lemma else "linearity", simple if is_trivial else result)
+        return chain.then("simplify", simple)
 
     def simplified(self, expression: Expr) -> Expr:
         """Tidied, and with a name wherever its definition has come back."""
         return self.tidy(rewritten(self.tidy(expression), self._name_for))
 
     def start(self, name: Expr, variable: Expr) -> Chain:
-        definition = Pending(self.definitions[name], variable)
-        return Chain(Pending(name, variable)).then("definition", definition)
+        whole = self.definitions[name]
+        part = self._varying_part(whole, self.rules(variable))
+        rule = "definition" if part == whole else "other terms drop out"
+        return Chain(Pending(name, variable)).then(rule, Pending(part, variable))
+
+    def _varying_part(self, expression: Expr, rules: Rules) -> Expr:
+        """A long sum is not copied out again for each parameter."""
+        if expression.is_Add and len(expression.args) > MOST_WRITTEN_OUT:
+            return add(*self.dependence.terms_with(expression, rules.symbol))
+        if expression.is_Mul and sum(map(rules.varies, expression.args)) == 1:
+            parts = (
+                self._varying_part(f, rules) if rules.varies(f) else f for f in expression.args
+            )
+            return rebuilt(expression, parts)
+        return expression
 
     def slope(self, expression: Expr, variable: Expr) -> Expr:
         """A derivative whose steps are not shown."""
@@ -116,6 +135,10 @@ class Workings:
         if pending not in self.lemmas:
             self.lemmas[pending] = self.finish(self.start(name, variable))
         return self.lemmas[pending].result
+
+
+def _symbols(expression: Expr) -> Counter[Expr]:
+    return Counter(node for node in nodes_of(expression) if node.is_Atom and node != 1)
 
 
 def written_out(function: type, argument: Expr) -> Expr:

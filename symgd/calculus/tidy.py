@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from math import prod
 
@@ -64,6 +64,7 @@ class Tidier:
 
     kept: Container[Expr]
     is_by_row: Callable[[Expr], bool]
+    _sums: dict[Expr, Monomial] = field(default_factory=dict)  # each is tidied only once
 
     def __call__(self, expression: Expr) -> Expr:
         return self._written(self._monomial(expression))
@@ -107,7 +108,9 @@ class Tidier:
         if isinstance(expression, Over):
             return self._indexed_sum(expression)
         if self._is_derived_sum(expression):
-            return self._derived_sum(expression)
+            if expression not in self._sums:
+                self._sums[expression] = self._derived_sum(expression)
+            return self._sums[expression]
         if isinstance(expression, sympy.Piecewise):
             cases = [(self(value), condition) for value, condition in expression.args]
             expression = call(sympy.Piecewise, *cases)
@@ -121,7 +124,10 @@ class Tidier:
             terms = opened
         if len(terms) == 1:
             return terms[0]
-        return Monomial(S.One, {self._sum(terms): S.One}) if terms else Monomial(S.Zero, {})
+        if not terms:
+            return Monomial(S.Zero, {})
+        tidied = self._sum(terms)
+        return self._sums.setdefault(tidied, Monomial(S.One, {tidied: S.One}))
 
     def _indexed_sum(self, total: Expr) -> Monomial:
         """Takes out of a sum over rows the factors that are the same for every row."""
@@ -154,13 +160,20 @@ class Tidier:
     def _written(self, monomial: Monomial) -> Expr:
         if monomial.number == 0:
             return S.Zero
+        for base, exponent in list(monomial.powers.items()):
+            if isinstance(base, sympy.sinh):
+                below, ratio = call(sympy.cosh, *base.args), call(sympy.tanh, *base.args)
+                if monomial.powers.get(below) == -exponent:
+                    monomial *= Monomial(S.One, {ratio: 1, below: 1, base: -1}) ** exponent
         powers = sorted(monomial.powers.items(), key=lambda pair: self._place(*pair))
         return mul(monomial.number, *(power(base, exponent) for base, exponent in powers))
 
     def _place(self, base: Expr, exponent: Expr) -> int:
-        """The customary order: coefficients, other factors, calls, divisors, then operators."""
-        if isinstance(base, Operator | sympy.Piecewise | sympy.Heaviside):
-            return 5 if isinstance(base, Pending) else 4
+        """The customary order: coefficients, other factors, calls, divisors, operators, cases."""
+        if isinstance(base, sympy.Piecewise | sympy.Heaviside):
+            return 5
+        if isinstance(base, Operator):
+            return 4
         if exponent < 0:
             return 3
         if (base.is_Atom or isinstance(base, Entry)) and not self.is_by_row(base):

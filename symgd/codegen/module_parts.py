@@ -6,10 +6,11 @@ import keyword
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import sympy
+from sympy import Expr
 
 from symgd.codegen.printer import NumPyPrinter
 
@@ -100,9 +101,30 @@ def fresh(wanted: str, taken: set[str]) -> str:
 class ReadablePrinter(NumPyPrinter):
     """Prefers a named NumPy function to the fastest spelling, and keeps the user's decimals."""
 
-    def __init__(self, names: Mapping[sympy.Symbol, str], has_decimals: bool):
-        super().__init__()
-        self.names, self.has_decimals = names, has_decimals
+    def __init__(self, names: Mapping[Expr, str], by_row: Set[Expr], has_decimals: bool):
+        super().__init__({"order": "none"})
+        self.names, self.by_row, self.has_decimals = names, by_row, has_decimals
+
+    def is_by_row(self, expression: Expr) -> bool:
+        return not self.by_row.isdisjoint(expression.free_symbols)
+
+    def _print_Mul(self, product: Any) -> str:
+        """Numbers, then what is the same for all rows, then columns, then calls."""
+
+        def place(factor: Expr) -> tuple[Any, ...]:
+            base = factor.as_base_exp()[0] if factor.is_Pow else factor
+            by_row, name = self.is_by_row(factor), self.names.get(base, "~")
+            return not factor.is_Number, by_row, isinstance(base, sympy.Dummy) or name == "~", name
+
+        return str(super()._print_Mul(sympy.Mul(*sorted(product.args, key=place), evaluate=False)))
+
+    def _print_Add(self, total: Any, order: Any = None) -> str:
+        """What is added before what is taken away, and an offset last."""
+
+        def place(term: Expr) -> tuple[bool, ...]:
+            return bool(term.as_coeff_Mul()[0] < 0), not self.is_by_row(term), term.is_Atom
+
+        return super()._print_Add(sympy.Add(*sorted(total.args, key=place), evaluate=False))
 
     def doprint(self, expression: Any) -> str:
         return str(super().doprint(self._with_decimals(expression)))
@@ -136,7 +158,7 @@ class ReadablePrinter(NumPyPrinter):
         return f"np.heaviside({self._print(call.args[0])}, 0.5)"
 
     def _print_Relational(self, relation: Any) -> str:
-        if relation.lhs.is_Symbol:  # SymPy turns |r| <= delta around
+        if not self.is_by_row(relation.lhs):  # SymPy turns |r| <= delta around
             relation = relation.reversed
         return f"{self._print(relation.lhs)} {relation.rel_op} {self._print(relation.rhs)}"
 

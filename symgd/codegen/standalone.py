@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import sympy
 from sympy import Expr, S
@@ -31,6 +31,7 @@ from symgd.language.expressions import symbol
 from symgd.language.losses import NAMED_LOSSES
 
 _ANY_ENTRY = "\0"  # stands for a parameter's name, so that a penalty is printed once for all
+_MOST_KEYWORDS = 100  # Python compiles keyword arguments in quadratic time
 _SHARED_NAMES = {"Add": "total", "Mul": "product", "Pow": "power", "exp": "exponential"}
 
 
@@ -49,8 +50,9 @@ class _Body:
         self.lines: list[str] = []
         self.taken = set(names.taken)
         self.names = {symbol(user): name for user, name in names.of.items()} | {ENTRY: _ANY_ENTRY}
-        self.printer = ReadablePrinter(self.names, spec.has_decimals)
         self.by_row = set(map(symbol, (*spec.features, *spec.targets)))
+        self.printer = ReadablePrinter(self.names, self.by_row, spec.has_decimals)
+        self.is_by_row = self.printer.is_by_row
 
     def code(self, expression: Expr) -> str:
         return self.names.get(expression) or self.printer.doprint(expression)
@@ -62,8 +64,12 @@ class _Body:
         code = self.names.get(factor) or self.printer.bracketed(factor)
         return name + code[1:] if code == "1" or code.startswith("1/") else f"{name}*{code}"
 
-    def is_by_row(self, expression: Expr) -> bool:
-        return not self.by_row.isdisjoint(expression.free_symbols)
+    def give(self, code: str) -> None:
+        """Returns a value, directly if the last line only named it."""
+        assignment = f"{INDENT}{code} = "
+        if self.lines[-1].startswith(assignment) and "\n" not in self.lines[-1]:
+            code = self.lines.pop().removeprefix(assignment)
+        self.lines.append(statement("return", code))
 
     def add_up(self, wanted: str, terms: list[str], is_by_row: bool = False) -> Expr:
         """A new local for a sum of terms."""
@@ -87,7 +93,9 @@ class _Body:
         for placeholder, value in found:
             value = value.xreplace(known)
             is_cheap = not value.is_Function and (
-                not self.is_by_row(value) or value.is_Relational or (-value).is_Atom
+                not self.is_by_row(value)
+                or value.is_Relational
+                or (value.is_Mul and not value.args[2:])
             )
             kind = type(value).__name__
             wanted = _SHARED_NAMES.get(kind, f"{kind.lower()}_value")
@@ -127,7 +135,7 @@ class _Module:
         body = self._checked(list(self.spec.features))
         core = self.objective.core.xreplace(self._predictors(body))
         (result,) = body.shared([self.objective.link.xreplace({CORE: core})])
-        body.lines.append(statement("return", body.code(result)))
+        body.give(body.code(result))
         summary = "The prediction for each row."
         return self._function("predict", self.spec.features, constants, summary, body)
 
@@ -135,14 +143,17 @@ class _Module:
         spec, body = self.spec, self._checked(self.data)
         (core,) = body.shared([self.objective.core.xreplace(self._predictors(body))])
         (row,) = body.shared([self._in_rows(body, self.objective.row_loss, core)])
-        code = self._spread(body, row)
+        factor = evaluated(spec.loss.factor)
+        if factor.could_extract_minus_sign():
+            factor, row = -factor, -row
+        code = self._spread(body, row if sympy.count_ops(row) < 3 else body.let("row_loss", row))
         if not spec.weights:
             total = f"np.{'mean' if spec.loss.is_mean else 'sum'}({code})"
         elif spec.loss.is_mean:
             total = f"np.average({code}, weights={self.names.of[spec.weights]})"
         else:
             total = f"np.dot({self.names.of[spec.weights]}, {code})"
-        terms = [body.times(total, evaluated(spec.loss.factor))]
+        terms = [body.times(total, factor)]
         penalty = []
         for piece in self.pieces:
             if piece.is_separable:
@@ -151,7 +162,7 @@ class _Module:
                 penalty.append(body.code(piece.outer.xreplace(self._totals(body, piece.tallies))))
         if penalty:
             terms.append(body.code(body.add_up("penalty", penalty)))
-        body.lines.append(statement("return", joined(terms)))
+        body.give(joined(terms))
         return self._function("loss", self.data, spec.constants, "The loss, J.", body)
 
     def gradient(self) -> str:
@@ -210,7 +221,9 @@ class _Module:
         """A body that starts by turning its arguments into floats of the right shapes."""
         body, of = _Body(self.names, self.spec), self.names.of
 
-        def by_name(users: Iterable[str]) -> str:
+        def by_name(users: Sequence[str]) -> str:
+            if len(users) > _MOST_KEYWORDS:
+                return "**{" + ", ".join(f'"{of[user]}": {of[user]}' for user in users) + "}"
             return ", ".join(f"{of[user]}={of[user]}" for user in users)
 
         calls = [

@@ -37,7 +37,7 @@ def glyphs(latex: str, text: str | None = None) -> Box:
     """Letters or digits, measured by their look."""
     text = latex if text is None else text
     wide = sum(0.4 if c in "mMW%@" else 0.25 if c.isupper() or c == "w" else 0 for c in text)
-    return Box(latex, text, 0.55 * columns(text) + wide)
+    return Box(latex, text, 0.55 * columns(text) + wide - 0.15 * sum(map(text.count, "ijlt")))
 
 
 def joint(latex: str, text: str, width: float, at_break: Box | None = None) -> Box:
@@ -60,6 +60,11 @@ def row(*boxes: Box) -> Box:
 
 def separated(boxes: Iterable[Box], separator: Box) -> Box:
     return row(*[part for box in boxes for part in (separator, box)][1:])
+
+
+def enclosed(inner: Box, left: str = "(", right: str = ")") -> Box:
+    """In brackets of the ordinary size."""
+    return whole(Box(left, left, 0.4), inner, Box(right, right, 0.4))
 
 
 def bracketed(inner: Box, left: str = "(", right: str = ")") -> Box:

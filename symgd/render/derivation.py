@@ -11,6 +11,7 @@ import sympy
 
 from symgd.calculus.gradient import gradient_of, gradient_of_function
 from symgd.errors import SymgdError
+from symgd.files import write_atomically
 from symgd.language import PlainFunction, Specification
 from symgd.language.specification import read_names
 from symgd.render.document import Equations, complete_document
@@ -48,10 +49,7 @@ class Derivation:
         }
         if (suffix := Path(path).suffix.lower()) not in writers:
             raise SymgdError(f"Cannot tell a format from '{path}'. End it in .tex, .md or .txt.")
-        try:
-            Path(path).write_text(writers[suffix](), encoding="utf-8")
-        except OSError as error:
-            raise SymgdError(f"Cannot write '{path}': {error.strerror}.") from None
+        write_atomically(path, writers[suffix]())
 
     def __str__(self) -> str:
         return "\n\n".join(block.text() for block in self.blocks)

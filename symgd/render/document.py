@@ -6,12 +6,13 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from symgd.render.boxes import Box, broken, columns
+from symgd.render.boxes import DOTS, Box, broken, columns
 
 _PAGE_EMS = 46  # 10 pt type between margins of an inch
 _TERMINAL_COLUMNS = 100
+_LONGEST_LISTING = 8
 _NOTHING = Box("", "", 0)
 
 EQUALS, BECOMES = Box("=", "=", 1.4), Box(":=", ":=", 1.7)
@@ -22,7 +23,7 @@ class Heading:
     title: str
 
     def latex(self) -> str:
-        return rf"\subsection*{{{self.title}}}"
+        return rf"\paragraph{{{self.title}.}}"
 
     def markdown(self) -> str:
         return f"## {self.title}"
@@ -64,11 +65,16 @@ def sentences(paragraphs: Iterable[Paragraph]) -> Paragraph:
     return say(" ".join(["{}"] * len(found)), *found)
 
 
+def listed(items: list[Any]) -> list[Any]:
+    """Enough of the items to make the same listing, so that thousands need not be printed."""
+    return items if len(items) <= _LONGEST_LISTING else [*items[:_LONGEST_LISTING], items[-1]]
+
+
 def listing(phrases: Iterable[Phrase]) -> Paragraph:
     """a, b and c; or a, b, …, z if there are many."""
     items = list(phrases)
-    if len(items) > 8:
-        return say("{}, {}, {}, {}", *items[:2], Box(r"\dots", "…", 1.4), items[-1])
+    if len(items) > _LONGEST_LISTING:
+        return say("{}, {}, {}, {}", *items[:2], DOTS, items[-1])
     return say(" and ".join(filter(None, [", ".join(["{}"] * (len(items) - 1)), "{}"])), *items)
 
 
@@ -135,6 +141,17 @@ class Equations:
 
 Block = Heading | Paragraph | Equations
 
+_CLASS = r"""\documentclass[a4paper]{article}
+\usepackage[hmargin=2cm,vmargin=1.3cm,footskip=0.7cm]{geometry}
+\usepackage{amsmath,amssymb}
+"""
+_BEGIN = r"""\allowdisplaybreaks
+\sloppy
+\setlength{\parindent}{0pt}
+\begin{document}
+\setlength{\abovedisplayskip}{4pt plus 2pt minus 2pt}
+\setlength{\belowdisplayskip}{4pt plus 2pt minus 2pt}
+"""
 _PDFLATEX = r"""\usepackage[T1]{fontenc}
 \usepackage{lmodern}
 """
@@ -142,18 +159,14 @@ _XELATEX = r"""% Some names are not in Latin letters: compile with xelatex.
 \usepackage{fontspec}
 \IfFontExistsTF{DejaVu Serif}{\setmainfont{DejaVu Serif}[Scale=0.85]}{}
 """
-_CJK = r"""% Some names are in Chinese, Japanese or Korean: compile with xelatex.
-\usepackage{xeCJK}
+_CJK = r"""\usepackage{xeCJK}
 \IfFontExistsTF{Noto Serif CJK SC}{\setCJKmainfont{Noto Serif CJK SC}}{}
 """
 
 
 def complete_document(fragment: str) -> str:
-    fonts = _XELATEX if re.search(r"[^\x00-\u017f]", fragment) else _PDFLATEX
-    if columns(re.sub(r"[\u0300-\u0fff]", "", fragment)) > len(fragment):
-        fonts = _CJK
-    return (
-        "\\documentclass{article}\n\\usepackage[margin=1in]{geometry}\n"
-        f"\\usepackage{{amsmath,amssymb,parskip}}\n{fonts}\\allowdisplaybreaks\n\\sloppy\n"
-        f"\\begin{{document}}\n\n{fragment}\n\\end{{document}}\n"
-    )
+    """With the fonts that its names need."""
+    foreign = set(re.findall(r"[^\x00-\u017f]", fragment))
+    has_wide = any(columns(letter) == 2 for letter in foreign)
+    fonts = _XELATEX + _CJK * has_wide if foreign else _PDFLATEX
+    return f"{_CLASS}{fonts}{_BEGIN}\n{fragment}\n\\end{{document}}\n"

@@ -10,11 +10,11 @@ from symgd.calculus.letters import Letters, is_letter, names_in, split
 from symgd.calculus.runs import Runs
 from symgd.calculus.statement import IndexStatement
 from symgd.calculus.steps import Chain, Workings
-from symgd.calculus.written import Entry, call
+from symgd.calculus.written import Entry
 from symgd.language import PlainFunction, Specification
 from symgd.language.expressions import symbol
-from symgd.render.boxes import COMMA, DOTS, Box, bracketed, glyphs, row, separated, whole
-from symgd.render.document import EQUALS, Equations, Line, listing
+from symgd.render.boxes import COMMA, DOTS, Box, bracketed, enclosed, row, separated, whole
+from symgd.render.document import BECOMES, EQUALS, Equations, Line, listing
 from symgd.render.maths import Printer
 from symgd.render.note import Note
 
@@ -26,7 +26,8 @@ class IndexNote(Note):
         super().__init__(
             Printer(names, spec.has_decimals, by_row, statement.row, notation, spec.vectors)
         )
-        if len(spec.features) == 1 and is_letter(spec.features[0]) and not statement.runs.legends:
+        has_pieces = next(iter(statement.definitions)) != statement.prediction
+        if len(spec.features) == 1 and is_letter(spec.features[0]) and not has_pieces:
             self.printer.arguments[statement.prediction] = symbol(spec.features[0])
 
     def write(self, chosen: list[str] | None) -> Note:
@@ -37,7 +38,7 @@ class IndexNote(Note):
         self.slopes(slopes)
         partials = form.partials(statement.variables(chosen))
         for partial in partials:
-            self._partial(partial, is_first=partial is partials[0])
+            self._partial(partial)
         self.kinks(statement.definitions.values(), statement.parameters | {*statement.definitions})
         self._updates(form, partials)
         return self
@@ -72,7 +73,7 @@ class IndexNote(Note):
         first, last = (self.printer(Entry(vector, end)) for end in self.statement.limits(vector))
         return separated([first, DOTS, last], COMMA)
 
-    def _partial(self, partial: Partial, is_first: bool) -> None:
+    def _partial(self, partial: Partial) -> None:
         variable = partial.variable
         if isinstance(variable, Entry) and variable.args[1].is_Symbol:
             limits = self.statement.limits(variable.args[0])
@@ -81,29 +82,28 @@ class IndexNote(Note):
             self.say("With respect to {}:", variable)
         if isinstance(variable, Entry):
             self.say(
-                "In a sum over {}, only term {} contains {}, so the other terms have derivative "
-                "zero.",
+                "In a sum over {}, only term {} contains {}, so the others drop out.",
                 *(self.statement.inner, variable.args[1], variable),
             )
         for lemma in partial.lemmas:
             self.chain(lemma)
-        if partial.lemmas:
-            self.say("Then, for the loss:")
         self.chain(partial.chain)
 
     def _updates(self, form: IndexForm, partials: list[Partial]) -> None:
         statement = self.statement
-        variables = [partial.variable for partial in partials]
-        batch, stochastic, minibatch = zip(*map(form.updates, partials), strict=True)
         self.heading("Update rules")
-        self.say("With learning rate {}, all parameters are updated at once.", statement.rate)
-        self.say("Batch gradient descent uses every example in each step:")
-        self.assignments(zip(variables, batch, strict=True))
-        self.say("Stochastic gradient descent uses one example, {}:", statement.row)
-        self.assignments(zip(variables, stochastic, strict=True))
-        size = call(sympy.Abs, statement.batch)
-        self.say("Mini-batch gradient descent uses a set {} of {} examples:", statement.batch, size)
-        self.assignments(zip(variables, minibatch, strict=True))
+        self.say(
+            "With learning rate {}, all parameters are updated at once. A batch step uses every "
+            "example, a stochastic step one example {}, and a mini-batch step a set {} of them.",
+            *(statement.rate, statement.row, statement.batch),
+        )
+        updates = [form.updates(partial) for partial in partials]
+        lines = (
+            Line(self.printer(partial.variable), BECOMES, self.printer(values[kind]), name)
+            for kind, name in enumerate(("batch", "stochastic", "mini-batch"))
+            for partial, values in zip(partials, updates, strict=True)
+        )
+        self.blocks.append(Equations(tuple(lines)))
 
 
 def constants(note: Note, spec: Specification) -> None:
@@ -129,7 +129,7 @@ def function_note(function: PlainFunction, chosen: list[str] | None) -> Note:
         arguments = separated(map(note.printer, variables), COMMA)
     left = note.printer(name)
     if arguments.width < 12:
-        left = whole(left, glyphs("("), arguments, glyphs(")"))
+        left = whole(left, enclosed(arguments))
 
     note.heading("Function")
     note.legends(runs)

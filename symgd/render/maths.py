@@ -35,7 +35,9 @@ from symgd.render.boxes import (
     SPACE,
     Box,
     bracketed,
+    enclosed,
     glyphs,
+    joint,
     lowered,
     raised,
     row,
@@ -61,9 +63,8 @@ def word(name: str) -> Box:
     """A letter in italics, and anything longer upright."""
     if is_letter(name):
         return Box(f"\\{GREEK[name]}", name, 0.7) if name in GREEK else glyphs(name)
-    if name.isascii() and name.isalnum() and not name[0].isdigit():
-        return glyphs(rf"\mathrm{{{name}}}", name)
-    return glyphs(rf"\text{{{''.join(_ESCAPES.get(c, c) for c in name)}}}", name)
+    face = "mathrm" if re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) else "text"
+    return glyphs(f"\\{face}{{{''.join(_ESCAPES.get(c, c) for c in name)}}}", name)
 
 
 def signed(expression: Expr) -> tuple[bool, Expr]:
@@ -81,7 +82,8 @@ def _is_open(factor: Expr) -> bool:
     """Whether it ends in an operator that would take in a factor written after it."""
     if isinstance(factor, Pending):
         return not factor.args[0].is_Symbol
-    return isinstance(factor, Over) or bool(factor.is_Mul and _is_open(factor.args[-1]))
+    is_unfenced = isinstance(factor, Over | sympy.Piecewise | sympy.Heaviside)
+    return is_unfenced or bool(factor.is_Mul and _is_open(factor.args[-1]))
 
 
 def _is_tall(factor: Expr) -> bool:
@@ -97,12 +99,13 @@ def _plain(box: Box, looser: str = "[ /·]|^[\\d.]+[^\\d.]") -> str:
 
 
 def fraction(top: Box, bottom: Box) -> Box:
-    inverse = row(bracketed(bottom), raised(row(_NEGATIVE, glyphs("1"))))
+    # Too wide for a line, it is a product with an inverse in LaTeX, and has a slash in text.
+    inverse = row(bracketed(bottom), Box("^{-1}", "", 1.1))
     return Box(
         rf"\frac{{{top.latex}}}{{{bottom.latex}}}",
         f"{_plain(top, ' [+−] |/')}/{_plain(bottom)}",
         max(top.width, bottom.width) + 0.3,
-        (bracketed(top), DOT, inverse),
+        (bracketed(top), joint(DOT.latex, "/", DOT.width), inverse),
         breaks_from=0.8,
     )
 
@@ -134,7 +137,7 @@ class Printer:
             for name, (stem, subscript) in spellings.items()
             if (uses[stem, subscript] > 1 and name != stem)
             or (stem in vector_stems and subscript not in ("", "0"))
-            or stem == "π"
+            or name == "pi"
         }
 
     def __call__(self, expression: Expr) -> Box:
@@ -161,20 +164,19 @@ class Printer:
 
     def name(self, symbol: Expr, index: Expr | None = None, with_row: bool = True) -> Box:
         if symbol in self.arguments:
-            argument = self(self.arguments[symbol])
-            return whole(word(symbol.name), glyphs("("), argument, glyphs(")"))
+            return whole(word(symbol.name), enclosed(self(self.arguments[symbol])))
         stem, own = (symbol.name, "") if symbol.name in self._as_typed else split(symbol.name)
         below = [glyphs(own) if own.isdigit() else word(own)] if own else []
         below += [] if index is None else [self(index)]
         has_row = with_row and symbol in self.by_row
         if has_row and self.notation == "subscript":
             below.insert(0, self(self.row))
-        parts = [glyphs(r"\text{π}", "π") if stem == "π" else word(stem)]
+        parts = [word(stem)]
         if below:
             are_letters = all(len(box.latex) == 1 and box.latex.isalpha() for box in below)
             parts.append(lowered(separated(below, glyphs("" if are_letters and not own else ","))))
         if has_row and self.notation == "superscript":
-            above = raised(row(Box("(", "(", 0.4), self(self.row), Box(")", ")", 0.4)))
+            above = raised(enclosed(self(self.row)))
             stacked = min(above.width, parts[-1].width) if below else 0
             parts.append(above._replace(width=above.width - stacked))
         return whole(*parts)
@@ -193,7 +195,8 @@ class Printer:
             return glyphs(f"{exact:f}")
         digits, exponent = f"{exact:e}".split("e")
         digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
-        return whole(glyphs(digits), DOT, glyphs("10"), raised(self(S(int(exponent)))))
+        front = [] if digits == "1" else [glyphs(digits), DOT]
+        return whole(*front, glyphs("10"), raised(self(S(int(exponent)))))
 
     def _sum(self, terms: list[Expr]) -> Box:
         boxes = [self(terms[0])]
@@ -244,7 +247,9 @@ class Printer:
             ):
                 parts += [APART, box]
             else:
-                is_coefficient = re.fullmatch(r"[\d.]+", parts[-1].text) and box.text[0] != "Σ"
+                is_coefficient = re.fullmatch(r"[\d.]+", parts[-1].text) and not re.match(
+                    "[Σ∂∇]|d/", box.text
+                )
                 parts += [BESIDE._replace(text="") if is_coefficient else BESIDE, box]
         if boxes[1:] and boxes[0].width < 3:  # a coefficient stays with what it multiplies
             parts[1] = parts[1]._replace(at_break=None)
@@ -285,15 +290,16 @@ class Printer:
     def _call(self, node: Expr, *script: Box) -> Box:
         if not node.args:  # π, and what SymPy makes of numbers in a loss's factor
             return Box(sympy.latex(node), sympy.pretty(node, use_unicode=True), 0.7)
-        arguments = bracketed(separated(map(self, node.args), COMMA._replace(at_break=None)))
-        return row(self._function(node.func), *script, arguments)
+        inner = separated(map(self, node.args), COMMA)
+        is_small = inner.width < 8 and not re.search(r"\\(left|frac|sum)", inner.latex)
+        return row(self._function(node.func), *script, (enclosed if is_small else bracketed)(inner))
 
     def _print_Prime(self, value: Expr) -> Box:
         return self._call(value, Box("'", "′", 0.3))
 
     def _print_Abs(self, argument: Expr) -> Box:
         if argument.is_Symbol and argument not in self.by_row:
-            return whole(Box("|", "|", 0.3), self(argument), Box("|", "|", 0.3))
+            return enclosed(self(argument), "|", "|")
         return bracketed(self(argument), "|", "|")
 
     def _print_Entry(self, vector: Expr, index: Expr) -> Box:

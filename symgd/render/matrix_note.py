@@ -15,17 +15,18 @@ from symgd.calculus.matrix_form import MatrixForm
 from symgd.calculus.penalty import ENTRY
 from symgd.calculus.stacking import Block, MatrixStatement
 from symgd.calculus.steps import Chain
-from symgd.calculus.written import Entry, Pending, substituted
+from symgd.calculus.written import Entry, Pending, mul, size_of, substituted
 from symgd.language import Specification
 from symgd.language.expressions import symbol
 from symgd.render.boxes import COMMA, DOTS, Box, bracketed, raised, separated, whole
-from symgd.render.document import Equations, Paragraph, listing, say, sentences
+from symgd.render.document import BECOMES, Equations, Paragraph, listed, listing, say, sentences
 from symgd.render.index_note import constants
 from symgd.render.maths import Printer
 from symgd.render.matrix_maths import MatrixPrinter
 from symgd.render.note import Note
 
 _MOST_FOR_A_FULL_HESSIAN = 4
+_LONGEST_TO_DIFFERENTIATE = 80  # symbols in a gradient
 _WIDEST_INLINE = 18
 
 
@@ -51,7 +52,8 @@ class MatrixNote(Note):
         chains = [self._gradient(block) for block in blocks]
         varying = {ENTRY, *statement.parameters, *statement.definitions}
         self.kinks(self._functions(), varying)
-        self._hessian(blocks)
+        self._hessian(blocks, chains)
+        self._convexity()
         self._normal_equation()
         self._updates(blocks, chains)
         self._explain_notation()
@@ -76,7 +78,7 @@ class MatrixNote(Note):
     def _entries(self, values: dict[Expr, Expr] | list[Expr]) -> Paragraph:
         """Lists a value for each parameter, and a vector's from its first entry to its last."""
         lengths, boxes = self.statement.lengths, []
-        for parameter in values:
+        for parameter in listed(list(values)):
             value = values[parameter] if isinstance(values, dict) else parameter
             if parameter in lengths:
                 first, last = (
@@ -103,7 +105,7 @@ class MatrixNote(Note):
             are = "s {} are numbers." if scalars[1:] else " {} is a number."
             self.say(f"The parameter{are}", self.listing(scalars))
         used = set().union(*(f.free_symbols for f in self._functions()), {statement.weight})
-        data = [symbol(name) for name in names_in(spec) if name not in spec.params]
+        data = [symbol(name) for name in names_in(spec)[len(spec.params) :]]
         shapes = [self._shape(n, count) for n in data if n in used and n in statement.by_row]
         have = "s {} have" if shapes[1:] else " {} has"
         if shapes:
@@ -114,6 +116,8 @@ class MatrixNote(Note):
         ]
         definitions += statement.definitions.items()
         split_at = [name for name, _ in definitions].index(statement.prediction) + 1
+        if not statement.algebra.is_vector(hypothesis := definitions[split_at - 1][1]):
+            definitions[split_at - 1] = statement.prediction, mul(hypothesis, ONES)
         self.equations(definitions[:split_at])
         slopes = self.primitives(self._functions(), statement.letters)
         self._loss(definitions[split_at:])
@@ -159,13 +163,15 @@ class MatrixNote(Note):
         statement, form = self.statement, self.form
         if block is statement.blocks[0] and self.printer(form.loss_slope).width < _WIDEST_INLINE:
             self.say(
-                "Entry by entry, the summed term has slope {} in {}.",
-                *(form.loss_slope, statement.carrier),
+                "As a function of {}, the sum over the examples has gradient {}.",
+                *(statement.carrier, form.tidy(mul(statement.weight, form.loss_slope))),
             )
         for z in block.inputs or [block.variable]:
             slope = form.slope(statement.carrier, z)
             if slope != 1 and self.printer(slope).width < _WIDEST_INLINE:
-                self.say("The slope of {} in {} is {}.", statement.carrier, z, slope)
+                self.say(
+                    "Entry by entry, the slope of {} in {} is {}.", statement.carrier, z, slope
+                )
         for z, matrix in block.inputs.items():
             self.say(
                 "The Jacobian of {} is {}, so the chain rule multiplies by its transpose.",
@@ -178,22 +184,28 @@ class MatrixNote(Note):
         self.chain(chain := form.gradient(block))
         return chain
 
-    def _hessian(self, blocks: list[Block]) -> None:
+    def _hessian(self, blocks: list[Block], chains: list[Chain]) -> None:
         statement, form, cost = self.statement, self.form, self.statement.cost
+        self.heading("Hessian")
+        if max(size_of(chain.result) for chain in chains) > _LONGEST_TO_DIFFERENTIATE:
+            self.say("The same rules give the Hessian, but its entries are too long to print.")
+            return
         scalars = [block.variable for block in blocks if not block.inputs]
         is_small = len(scalars) <= _MOST_FOR_A_FULL_HESSIAN
         pairs = combinations_with_replacement(scalars, 2) if is_small else ((s, s) for s in scalars)
         entries = [(Nabla(cost, b.variable, 2), form.hessian(b)) for b in blocks if b.inputs]
         entries += [(Pending(Pending(cost, a), b), form.second_partial(a, b)) for a, b in pairs]
-        has_kinks = any(f.has(*KINKS) and not f.has(sympy.Piecewise) for f in self._functions())
-        self.heading("Hessian")
-        self.say(
-            "Away from the kinks, differentiate again." if has_kinks else "Differentiate again."
-        )
+        self.say(f"Differentiate again{', away from the kinks' * self._has_kinks()}.")
         if len(statement.blocks) > 1:
             is_full = is_small and len(scalars) == len(blocks)
             self.say("The Hessian is symmetric, with entries" if is_full else "On the diagonal:")
         self.equations(entries)
+
+    def _has_kinks(self) -> bool:
+        return any(f.has(*KINKS) and not f.has(sympy.Piecewise) for f in self._functions())
+
+    def _convexity(self) -> None:
+        form, cost = self.form, self.statement.cost
         if not form.is_convex():
             self.say(
                 "This does not prove that {} is convex, so descent may stop at a local minimum.",
@@ -206,7 +218,7 @@ class MatrixNote(Note):
             "In any direction, the Hessian gives a sum of squares whose weights are never "
             "negative, so it is positive semidefinite."
         )
-        if has_kinks:
+        if self._has_kinks():
             self.say("It cannot see the kinks, but at each of them the slope only rises.")
         self.say("Hence {} is convex, and every local minimum is a global one.", cost)
 
@@ -225,10 +237,11 @@ class MatrixNote(Note):
         statement = self.statement
         self.heading("Update rules")
         self.say("Batch gradient descent with learning rate {} repeats", statement.rate)
-        self.assignments(
+        steps = (
             (b.variable, self.form.workings.stepped(b.variable, statement.rate, chain.result))
             for b, chain in zip(blocks, chains, strict=True)
         )
+        self.equations(steps, BECOMES)
         self.say("A mini-batch step keeps only some rows of the data, and a stochastic step one.")
         if statement.divisor == statement.count:
             self.say("Replace {} by the number of rows kept.", statement.count)

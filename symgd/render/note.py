@@ -15,7 +15,6 @@ from symgd.calculus.written import nodes_of
 from symgd.language import sigmoid, softplus
 from symgd.render.boxes import Box
 from symgd.render.document import (
-    BECOMES,
     EQUALS,
     Block,
     Equations,
@@ -23,6 +22,7 @@ from symgd.render.document import (
     Line,
     Paragraph,
     Phrase,
+    listed,
     listing,
     say,
     sentences,
@@ -79,7 +79,7 @@ class Note:
             self.blocks.append(sentence)
 
     def listing(self, expressions: Iterable[Expr]) -> Paragraph:
-        return listing(map(self.printer, expressions))
+        return listing(map(self.printer, listed(list(expressions))))
 
     def equations(self, pairs: Iterable[tuple[Expr, Expr]], relation: Box = EQUALS) -> None:
         lines = (
@@ -87,9 +87,6 @@ class Note:
             for a, b in pairs
         )
         self.blocks.append(Equations(tuple(lines)))
-
-    def assignments(self, pairs: Iterable[tuple[Expr, Expr]]) -> None:
-        self.equations(pairs, BECOMES)
 
     def chain(self, chain: Chain) -> None:
         lines: list[Line] = []

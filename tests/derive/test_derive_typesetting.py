@@ -1,0 +1,98 @@
+"""The notes in derivations/ are current, and real typesetters accept what symgd prints."""
+
+import json
+import os
+import re
+import runpy
+import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from derive_helpers import long_formula
+from latex2mathml.converter import convert
+
+import symgd
+from symgd import Model
+from symgd.render.document import Equations
+
+FOLDER = Path(__file__).parents[2] / "derivations"
+MAKE = runpy.run_path(str(FOLDER / "make.py"))
+GAUSSIANS = "y = b1*exp(-b2*x) + b3*exp(-(x - b4)^2/b5^2) + b6*exp(-(x - b7)^2/b8^2)"
+AWKWARD = {
+    "wide": lambda: Model(GAUSSIANS).derive(),
+    "wide matrix": lambda: Model(GAUSSIANS).derive("matrix"),
+    "wide function": lambda: symgd.derive(f"sqrt({long_formula(12, 'x^{0}')})/(1 + sin(x))"),
+    "long names": lambda: Model(
+        "price = w1*living_area_in_square_feet + w2*number_of_bedrooms + w3*year_of_building + b",
+        loss="huber",
+        weights="sample_weight",
+    ).derive(),
+    "special characters": lambda: Model("`a_b %#&` = w*`x^2 {~} \\ <é>`").derive(),
+}
+
+
+def derivation(name):
+    return AWKWARD[name]() if name in AWKWARD else MAKE["derivation"](name)
+
+
+def typeset(program, note, folder):
+    """The number of pages, once the log is seen to be clean."""
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    note.save(folder / "note.tex")
+    command = [program, "-interaction=nonstopmode", "-halt-on-error", "note.tex"]
+    finished = subprocess.run(command, cwd=folder, capture_output=True, timeout=120)
+    log = (folder / "note.log").read_text(errors="replace")
+    assert finished.returncode == 0, log[-2000:]
+    assert "Overfull" not in log and "Missing character" not in log
+    return int(re.search(r"Output written on \S+ \((\d+) page", log)[1])
+
+
+@pytest.mark.parametrize("name", MAKE["NOTES"])
+def test_notes_are_current(name):
+    saved = (FOLDER / f"{name}.md").read_text(encoding="utf-8")
+    assert saved == MAKE["note"](name), "run: python derivations/make.py"
+
+
+@pytest.mark.parametrize("name", [*MAKE["NOTES"], *AWKWARD])
+def test_pdflatex_has_no_overfull_line(name, tmp_path):
+    typeset("pdflatex", derivation(name), tmp_path)
+
+
+def test_xelatex_takes_other_scripts(tmp_path):
+    typeset("xelatex", Model("薪资 = w1*发量 + w2*年龄").derive(), tmp_path)
+
+
+def test_a_thousand_features_make_one_page(tmp_path):
+    assert typeset("pdflatex", Model("y = b + " + long_formula(1000)).derive(), tmp_path) == 1
+
+
+def test_katex_accepts_all_the_maths():
+    environment = os.environ | {"NODE_PATH": f"{os.environ.get('NODE_PATH', '')}:/usr/share/nodejs"}
+
+    def node(script, text=""):
+        command = ["node", "-e", f"const katex = require('katex'); {script}"]
+        return subprocess.run(command, input=text, env=environment, capture_output=True, text=True)
+
+    if not shutil.which("node") or node("").returncode:
+        pytest.skip("node and katex are not installed")
+    notes = [derivation(name).markdown() for name in (*MAKE["NOTES"], *AWKWARD)]
+    notes.append(Model("薪资 = w1*发量").derive().markdown())
+    maths = [found for note in notes for found in re.findall(r"(\$\$?)(.+?)\1", note, re.DOTALL)]
+    assert len(maths) > 300
+    finished = node(
+        "for (const [fence, tex] of JSON.parse(require('fs').readFileSync(0)))"
+        "katex.renderToString(tex, {displayMode: fence.length == 2, strict: 'error'})",
+        json.dumps(maths),
+    )
+    assert finished.returncode == 0, finished.stderr
+
+
+@pytest.mark.parametrize("name", [*MAKE["NOTES"], "wide function", "long names"])
+def test_every_row_converts_to_mathml(name):
+    blocks = (block for block in derivation(name).blocks if isinstance(block, Equations))
+    for left, right, _ in (row for block in blocks for row in block.rows()):
+        text = "".join(ElementTree.fromstring(convert(f"{left} {right}")).itertext())
+        assert "\\" not in text

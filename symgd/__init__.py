@@ -9,11 +9,10 @@ from symgd.errors import DivergenceError, SymgdError, SymgdWarning
 
 if TYPE_CHECKING:
     from symgd.check import Report, check_file
-    from symgd.fitting.result import Fit, load
+    from symgd.fitting.result import Fit, compare, load
     from symgd.model import Model
     from symgd.plain import derive, maximize, minimize
     from symgd.render.derivation import Derivation
-    from symgd.render.figures import compare
     from symgd.tables import read_table
 
 __all__ = [
@@ -40,7 +39,7 @@ _HOMES = {
     "Model": "model",
     "Report": "check",
     "check_file": "check",
-    "compare": "render.figures",
+    "compare": "fitting.result",
     "derive": "plain",
     "load": "fitting.result",
     "maximize": "plain",

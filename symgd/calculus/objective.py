@@ -93,6 +93,20 @@ class Objective:
         return frozenset(names)
 
     @cached_property
+    def roles(self) -> tuple[str, ...]:
+        """How each predictor meets the data: as a "position" (x − z), "rate" (z·x) or "width" (x/z)."""
+        roles = dict.fromkeys((predictor.symbol for predictor in self.predictors), "")
+        for node in sympy.preorder_traversal(self.core):
+            if (node.is_Add or node.is_Mul) and node.free_symbols - roles.keys():
+                for part in node.args:
+                    base, power = part.as_coeff_Mul()[1].as_base_exp()
+                    if base in roles and power.is_number:
+                        roles[base] = (
+                            "position" if node.is_Add else "rate" if power > 0 else "width"
+                        )
+        return tuple(roles.values())
+
+    @cached_property
     def smooth(self) -> Objective:
         """This objective with its kinks rounded off; itself if it has none."""
         symbols = {predictor.symbol for predictor in self.predictors}

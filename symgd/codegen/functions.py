@@ -40,6 +40,10 @@ class DerivedFunctions:
     def is_squared(self) -> bool:
         return self._objective.is_squared
 
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return self._objective.roles
+
     @cached_property
     def _slopes(self) -> list[sympy.Expr]:
         return [self._objective.loss_slope * slope for slope in self._objective.core_slopes]

@@ -30,6 +30,7 @@ class Step:
     rate: float
     direction: Direction
     whitener: Array | None = None
+    force: Array | None = None  # the slope of the L1 terms, which is added to g
     drift: Array | None = None
 
 
@@ -52,7 +53,8 @@ class Epochs:
         self.rows, self._random = self.data.store.rows, np.random.default_rng(settings.seed)
         self._batches = -(-self.rows.length // settings.batch_size)
         cells = self._batches * self.rows.length * objective.size
-        if settings.records_updates and not objective.is_quadratic and cells > _MOST_RECORDED_CELLS:
+        is_cheap = objective.is_quadratic and settings.learning_rate is not None
+        if settings.records_updates and not is_cheap and cells > _MOST_RECORDED_CELLS:
             raise SymgdError(
                 f'record="update" would work out the loss on {self.rows.length:,} rows '
                 f'{self._batches:,} times an epoch. Use record="epoch", or larger batches.'
@@ -83,7 +85,7 @@ class Epochs:
     def moved(self, theta: Array, estimate: Array, share: float, step: Step) -> Array:
         """One update, from an estimate of the whole gradient made on a share of the rows."""
         if step.whitener is not None:
-            descent = step.whitener @ step.direction(estimate @ step.whitener)
+            descent = step.whitener @ step.direction((estimate + step.force) @ step.whitener)
             return self.region.clip(theta + share * (step.drift - step.rate * descent))
         gradient = self.region.with_l1_slope(theta, estimate)
         if share < 1 and self.data and not self.data.is_mean:
@@ -106,7 +108,8 @@ class Epochs:
         model, region, rows, zeros = self.data.model, self.region, self.rows, 0 * theta
         penalty, is_whitened = self.objective.penalty, step.whitener is not None
         terms = [
-            penalty.value_and_gradient(zeros, model.constants)[1],
+            penalty.value_and_gradient(zeros, model.constants)[1]
+            + (step.force if is_whitened else 0),
             penalty.curvature(zeros, model.constants)[0],
             zeros if is_whitened else region.l1,
             region.lower,

@@ -148,6 +148,8 @@ def fixed_rate(objective: Objective, start: Array, settings: Settings) -> Iterat
             stop = judge.last_word(point, change, settings.tolerance or usual, settings)
         elif tolerance:
             stop = judge.verdict(point, change, tolerance)
+            if stop is None and change == 0 and not point.gradient.any():
+                stop = Stop(Reason.FLAT)
         yield point.theta, point.loss, True, stop
 
 
@@ -164,36 +166,35 @@ def self_scaled(objective: Objective, start: Array, settings: Settings) -> Itera
         )
     point = first_point(objective, start)
     yield point.theta, point.loss, True, None if point.is_finite else Stop(Reason.UNDEFINED)
-    region, method, is_whole = objective.region, settings.method, settings.batch_size is None
-    epochs = Epochs(objective, settings, _evaluator(objective, settings, point))
-    judge = Judge(objective, point)
+    region, is_whole = objective.region, settings.batch_size is None
+    epochs, judge = Epochs(objective, settings, objective.evaluate), Judge(objective, point)
     usual = _FULL_BATCH if is_whole and not objective.has_kinks else _NOISY
     tolerance = usual if settings.tolerance is None else settings.tolerance
-    rate, streak = 0.5, 0
+    rate, streak, free, force, drift = 0.5, 0, None, 0 * point.theta, 0 * point.theta
     for epoch in count(1):
-        if (
-            streak == 0
-            or not region.is_open
-            or (streak.bit_count() == 1 and not objective.is_quadratic)
-        ):
+        is_stale = streak == 0 or (streak.bit_count() == 1 and not objective.is_quadratic)
+        if is_stale:
             curvature = objective.curvature(point, caution=1.0 if objective.has_kinks else 0.1)
-            assert isinstance(curvature, DenseCurvature)
-            target, fall = region.newton(curvature, point.theta, point.gradient)
-            whitener = curvature.whitener(region.free(target))
-            # The part of the step that bounds and L1 terms add to the plain gradient's.
-            drift = (target - point.theta + whitener @ (point.gradient @ whitener)) * (
-                not region.is_open
-            )
-            direction = direction_for(method)
-            length = 1 - MOMENTUM if method == "momentum" else 1.0
-            if method == "adam":
+        assert isinstance(curvature, DenseCurvature)
+        if not region.is_open:
+            # Clipping is wrong in these coordinates. Parameters that belong at a bound or at zero
+            # drift there, and the others descend freely.
+            target = region.newton(curvature, point.theta, point.gradient)[0]
+            earlier, free, force = free, region.free(target), region.l1 * np.sign(target)
+            is_stale |= not np.array_equal(earlier, free)  # type: ignore[arg-type]
+            drift = target - point.theta + curvature.solve(point.gradient + force, free, None)
+        if is_stale:
+            direction, whitener = direction_for(settings.method), curvature.whitener(free)
+            length = 1 - MOMENTUM if settings.method == "momentum" else 1.0
+            if settings.method == "adam":
                 # Adam's direction has no size, so it is told the distance left.
-                pull = point.gradient @ whitener
-                length = float(np.linalg.norm(pull)) / math.sqrt(max(1, len(pull)))
-                whitener, length = whitener / (length or 1), length**2
-        trial = yield from epochs.run(point, Step(rate * length, direction, whitener, rate * drift))
+                pull = (point.gradient + force) @ whitener
+                length = float(pull @ pull) / max(1, len(pull))
+                whitener = whitener / (math.sqrt(length) or 1)
+        step = Step(rate * length, direction, whitener, force, rate * drift)
+        trial = yield from epochs.run(point, step)
         before, stop = point, None
-        if trial.is_finite and trial.loss <= point.loss:
+        if trial.is_finite and trial.loss < point.loss:
             point, streak, rate = trial, streak + 1, min(1.0, rate * 1.2)
         else:
             streak, rate = 0, rate / 2
@@ -202,6 +203,6 @@ def self_scaled(objective: Objective, start: Array, settings: Settings) -> Itera
             stop = judge.last_word(point, change, tolerance or usual, settings)
         elif tolerance:
             stop = judge.verdict(point, change, tolerance)
-            if stop is None and rate < 1e-15:
+            if stop is None and rate < 1e-9:
                 stop = judge.verdict(point, 0, _NOISY) or Stop(Reason.STALLED)
         yield point.theta, point.loss, True, stop

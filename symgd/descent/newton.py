@@ -43,7 +43,7 @@ class LineSearch:
             if length * fall < self.objective.resolution(point, curvature)[0]:
                 break
             # The lowest point of the parabola through what is known, within limits.
-            length *= min(0.5, max(0.1, length * fall / (2 * (rise + length * fall))))
+            length *= min(0.5, max(0.1, length * fall / (2 * (rise + length * fall) or 1)))
         return None
 
 
@@ -71,6 +71,10 @@ class Damping(LineSearch):
         # A parameter that was once sensitive stays damped for a while, or it would leap away.
         self.weights = np.maximum(self.weights / 4, curvature.diagonal)
         weights = self.weights * objective.nonlinear if projects else self.weights  # type: ignore[operator]
+        resolution = objective.resolution(point, curvature)[0]
+        if fall < 1e6 * resolution:
+            # A damped step would gain too little to be seen.
+            self.strength = min(self.strength, 1e-12)
         while self.strength < 1e40:
             damping = self.strength * weights
             theta, fall = objective.region.newton(curvature, point.theta, point.gradient, damping)
@@ -86,7 +90,7 @@ class Damping(LineSearch):
                 )
                 self.caution = min(1.0, max(1e-12, self.caution * (0.1 if gain > 0.5 else 2)))
                 return trial
-            if fall < objective.resolution(point, curvature)[0]:
+            if fall < resolution:
                 break
             self.strength, growth = self.strength * growth, growth * 2
         return None

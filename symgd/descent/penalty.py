@@ -61,6 +61,6 @@ class Penalty(NamedTuple):
                     directions[entries, position + k] = first
             if piece.outer:
                 span = slice(position, position := position + len(parts))
-                coupling[span, span] = np.reshape(seconds, (len(parts), -1))
+                coupling[span, span] = np.reshape(seconds, (len(parts), len(parts)))
         finite = {"nan": 0.0, "posinf": 0.0, "neginf": 0.0}
         return np.nan_to_num(diagonal, **finite), directions, np.nan_to_num(coupling, **finite)  # type: ignore[call-overload]

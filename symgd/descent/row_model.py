@@ -43,6 +43,10 @@ class RowFunctions(Protocol):
     def predictors(self) -> int: ...
 
     @property
+    def roles(self) -> tuple[str, ...]:
+        """For each predictor, "position", "rate", "width" or nothing: a hint for choosing starts."""
+
+    @property
     def is_squared(self) -> bool: ...
 
     @property

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator
 from itertools import combinations, islice
 
@@ -14,6 +13,7 @@ from symgd.descent.rows import Array, MemoryStore
 
 _SAMPLE_ROWS = 1000
 _SHORT_RUN = 25
+_ROLES = ("rate", "position", "width", "level", "exponent", "exponent", "exponent")
 
 
 def guesses(objective: Objective) -> Iterator[Array]:
@@ -22,25 +22,29 @@ def guesses(objective: Objective) -> Iterator[Array]:
     rows, size, random = objective.data.store.rows, objective.size, np.random.default_rng(0)
     columns = [column for column in rows.columns[:-1] if np.ptp(column) > 0] or [rows.columns[-1]]
     rates = np.zeros(size)  # the natural size of a parameter that multiplies a column in a sum
-    for _, entries, matrix in objective.data.model.blocks:
+    roles, model = [""] * size, objective.data.model
+    for predictor, entries, matrix in model.blocks:
         if matrix is not None:
             largest = np.abs(rows.matrices[matrix]).max(axis=0)
             rates[entries] = 1 / np.where(largest > 0, largest, 1) / len(largest) ** 0.5
             columns += [rows.matrices[matrix][:, 0]]
+        else:
+            roles[entries.start] = model.functions.roles[predictor]
 
     def draw(entry: int) -> float:
-        sign, column = random.choice([1, 1, -1]), columns[random.integers(len(columns))]
-        width = np.ptp(column) or 1.0
-        kind = 0 if rates[entry] else random.integers(6)
-        if kind < 2:  # a rate or a frequency
+        sign, column = (1, 1, -1)[random.integers(3)], columns[random.integers(len(columns))]
+        width, role = np.ptp(column) or 1.0, roles[entry]
+        if not role or random.random() < 0.2:
+            role = _ROLES[random.integers(len(_ROLES))]
+        if role == "rate" or rates[entry]:
             return float(sign * 10 ** random.uniform(-1, 2) * (rates[entry] or 1 / width))
-        if kind == 2:  # a position
+        if role == "position":
             return float(random.choice(column))
-        if kind == 3:  # a width or a half-life
-            return float(width * 10 ** random.uniform(-2, 0.5))
-        if kind == 4 and random.random() < 0.3:  # a level of the target, or its inverse
+        if role == "width":
+            return float(width * 10 ** random.uniform(-2, 0.3))
+        if role == "level":
             return float((random.choice(rows.columns[-1]) or 1.0) ** random.choice([1, -1]))
-        return float(sign * 10 ** random.uniform(-1, 1))  # an exponent or a phase
+        return float(sign * 10 ** random.uniform(-1, 1))
 
     yield np.zeros(size)
     yield np.ones(size)
@@ -76,17 +80,6 @@ def searched(objective: Objective, start: Array) -> list[Array]:
     ends = [_short_run(pilot, point) for point in [*plain, *drawn[:most]]]
     if not ends:
         return []
-    # With several peaks or waves, a fit often has all but one right. Draw parts of it afresh.
-    random, lowest = np.random.default_rng(0), math.inf
-    while (
-        2 < len(unknown)
-        and not is_large
-        and (best := min(ends, key=lambda p: p.loss)).loss < 0.99 * lowest
-    ):
-        lowest = best.loss
-        masks = random.random((40 * min(len(unknown), 8), pilot.size)) < 2 / len(unknown)
-        varied = (np.where(mask, next(draws), best.theta) for mask in masks if mask[unknown].any())
-        ends += [_short_run(pilot, point) for point in tried(varied)[: 2 * most : 2]]
     tie = min(point.loss for point in ends) * (1 + 1e-6) + 1e-20 * [*plain, *drawn][-1].loss
 
     def rank(point: Point) -> tuple[float, float]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from symgd.descent.objective import Data, Objective, Point
 from symgd.descent.rows import Array, MemoryStore, PartitionedStore, Rows, Store
 from symgd.errors import SymgdError
 from symgd.fitting.program import Program
-from symgd.language import Specification
+from symgd.language import PlainFunction, Specification
 from symgd.tables import Layout, Request, is_partitioned, partitions, select
 
 
@@ -51,7 +51,7 @@ class Bound:
     ):
         spec, recipe = program.spec, program.training
         request = _request(spec, features, with_target=True)
-        self.selection, self.dropped = None, 0
+        self.program, self.selection, self.dropped = program, None, 0
         store: Store
         if is_partitioned(data):
             import dask
@@ -116,10 +116,20 @@ class Bound:
         """Where the first row is whose loss or slope is not finite, if that can be told."""
         if self.selection is None or not isinstance(store := self.data.store, MemoryStore):
             return ""
+        self.program.check_data(self.selection)
         model = self.data.model
         values = sum(model.apply(model.functions.loss_and_slopes, store.rows, theta))
         rows = np.flatnonzero(~np.isfinite(values))
         return f" at {self.selection.place(int(rows[0]))}" if len(rows) else ""
+
+
+class Training(NamedTuple):
+    """What a fit keeps of its data, until it is saved or pickled."""
+
+    objective: Objective
+    subject: Specification | PlainFunction
+    bound: Bound | None = None
+    sign: int = 1  # −1 where the objective is minus the user's function
 
 
 def predict(program: Program, layout: Layout, theta: Array, data: Any) -> Array:

@@ -10,8 +10,9 @@ from symgd.codegen.functions import DerivedPenalty
 from symgd.descent.objective import Objective
 from symgd.descent.settings import settings_from
 from symgd.descent.statistics import Statistics
+from symgd.fitting.binding import Training
 from symgd.fitting.parameters import Parameters
-from symgd.fitting.result import Fit, Training
+from symgd.fitting.result import Fit
 from symgd.fitting.run import run
 from symgd.fitting.storage import Record
 from symgd.language import PlainFunction
@@ -33,4 +34,6 @@ def optimise(
     penalty, l1 = DerivedPenalty(pieces, []).bind(parameters.entries, parameters.size, (0.0,))
     objective = Objective(None, penalty, parameters.region(fixed, bounds, l1), (0.0,), None)
     outcome = run(objective, parameters, settings, start, callback, sign)
-    return Fit(Record(function, {}, 0, *outcome, Statistics()), Training(objective, sign=sign))
+    return Fit(
+        Record(function, {}, 0, *outcome, Statistics()), Training(objective, function, sign=sign)
+    )

@@ -41,7 +41,7 @@ class Recipe(NamedTuple):
     weights: str | None
     loss: str
 
-    def rows(self, selection: Selection) -> Rows:
+    def rows(self, selection: Selection, checks: bool = True) -> Rows:
         values: dict[Any, Any] = {**selection.columns, None: 1.0}
         if self.compute is not None:
             with np.errstate(all="ignore"):
@@ -49,7 +49,9 @@ class Recipe(NamedTuple):
             for position, result in enumerate(results):
                 values[position] = result
                 problem = f"{self.computed[position]} is not a finite number"
-                _refuse(~np.isfinite(result), selection, problem, "Correct or remove that row.")
+                _refuse(
+                    ~np.isfinite(result) & checks, selection, problem, "Correct or remove that row."
+                )
         matrices = []
         for sources in self.matrices:
             if isinstance(sources, str):
@@ -130,8 +132,15 @@ class Program:
     def predicting(self) -> Recipe:
         return self._recipe(sympy.S.One)
 
-    def _recipe(self, target: sympy.Expr) -> Recipe:
-        computed: list[sympy.Expr] = []
+    def check_data(self, selection: Selection) -> None:
+        """Raises if a part of the formula that has no parameter, such as log(x), is undefined."""
+        predictors = {predictor.symbol for predictor in self.objective.predictors}
+        parts = sympy.postorder_traversal(self.objective.core)
+        fixed = [part for part in parts if part.args and part.free_symbols.isdisjoint(predictors)]
+        self._recipe(sympy.S.One, *fixed).rows(selection)
+
+    def _recipe(self, target: sympy.Expr, *checked: sympy.Expr) -> Recipe:
+        computed = list(checked)
 
         def source(expression: sympy.Expr) -> str | int | None:
             if expression.is_Symbol and expression.name not in self.spec.constants:

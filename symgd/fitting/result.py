@@ -4,39 +4,32 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from symgd.descent.loop import Reason
-from symgd.descent.objective import Objective
 from symgd.descent.settings import Settings
 from symgd.descent.statistics import Statistics, statistics
-from symgd.errors import SymgdError
+from symgd.errors import DivergenceError, SymgdError
+from symgd.files import write_atomically
 from symgd.fitting import storage
-from symgd.fitting.binding import Bound, predict
+from symgd.fitting.binding import Bound, Training, predict
 from symgd.fitting.messages import counted
 from symgd.fitting.program import Program
-from symgd.fitting.run import Outcome, run
+from symgd.fitting.run import Outcome, is_failure, run
 from symgd.fitting.storage import Record
 from symgd.language import Specification
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from symgd.render.scene import Scene
     from symgd.render.summary import Summary
-
-
-@dataclass
-class Training:
-    """What a fit keeps of its data, until it is saved or pickled."""
-
-    objective: Objective
-    bound: Bound | None = None
-    sign: int = 1
 
 
 class Fit:
@@ -59,6 +52,21 @@ class Fit:
     @cached_property
     def params(self) -> dict[str, Any]:
         return self.history.parameters.unpack(self.history.path[-1])
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it ended short of a minimum, other than by the user's epochs or callback."""
+        return is_failure(self.record.reason, self.history.settings)
+
+    @property
+    def target(self) -> str:
+        """The formula's left side, which `predict` returns."""
+        return self._program.spec.target_text
+
+    def as_dict(self) -> dict[str, Any]:
+        """The results as plain lists and numbers, as `symgd fit --json` prints them."""
+        keys = ("params", "stderr", "loss", "converged", "message", "features")
+        return {key: storage.plain(getattr(self, key)) for key in keys}
 
     @property
     def features(self) -> dict[str, list[str]]:
@@ -108,29 +116,34 @@ class Fit:
 
         return summary_of(self.record, self._statistics())
 
-    def plot(self, kind: str | None = None, *, params: Any = None, ax: Any = None) -> Figure | Any:
-        """A figure of the most useful plots or, given a `kind`, that one plot's axes.
+    def plot(self, kind: str | None = None, *, params: Any = None, ax: Any = None) -> Any:
+        """A figure of the most useful plots or, given a `kind` or an `ax`, one plot's axes.
 
         The kinds are "fit", "loss", "residuals", "contour" and "surface". The last two show the
         descent over the loss, for the two parameters in `params`.
         """
         from symgd.render import figures
 
-        return figures.plot(self.scene(), kind, params, ax)
+        return figures.plot(self._scene(params), kind, ax)
 
-    def animate(self, path: str | os.PathLike[str], *, params: Any = None) -> None:
-        """Saves a GIF of the fitted line moving as the parameters descend."""
+    def save_plot(self, path: str | os.PathLike[str], *, params: Any = None) -> None:
+        """Saves `plot()` in the suffix's format. A .gif is an animation of the descent."""
         from symgd.render import figures
 
-        figures.animate(self.scene(), path, params)
+        scene, format = self._scene(params), Path(path).suffix.lower()[1:]
+        content = figures.animation(scene) if format == "gif" else figures.image(scene, format)
+        write_atomically(path, content)
 
-    def scene(self) -> Any:
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Saves one HTML file with the model, its derivation, the results, plots and code."""
+        from symgd.fitting.views import report_of
+
+        write_atomically(path, report_of(self._program.spec, self.summary(), self._scene(None)))
+
+    def _scene(self, params: Any) -> Scene:
         from symgd.fitting.views import scene_of
 
-        training = self._training
-        if training is None:
-            return scene_of(self.record)
-        return scene_of(self.record, training.objective, training.bound, training.sign)
+        return scene_of(self.history, params, self._training)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes versioned JSON that `symgd.load` reads back exactly. The data is not in it."""
@@ -163,6 +176,29 @@ def load(path: str | os.PathLike[str]) -> Fit:
     return Fit(storage.load(path))
 
 
+def compare(
+    fits: Iterable[Fit | DivergenceError] | Mapping[str, Fit | DivergenceError],
+    *,
+    params: Any = None,
+    axes: Any = None,
+) -> Figure:
+    """Several descents on one figure: their loss curves, and their paths over the first one's loss.
+
+    A dict gives the labels. A `DivergenceError` stands for the run that raised it.
+    """
+    from symgd.fitting.views import scene_of
+    from symgd.render import figures
+
+    named = fits.items() if isinstance(fits, Mapping) else ((None, fit) for fit in fits)
+    scenes = []
+    for name, fit in named:
+        if not isinstance(fit, Fit | DivergenceError):
+            raise SymgdError(f"compare takes fits, not a {type(fit).__name__}.")
+        scene = fit._scene(params) if isinstance(fit, Fit) else scene_of(fit.history, params, None)
+        scenes.append(scene if name is None else replace(scene, name=str(name)))
+    return figures.compare(scenes, axes)
+
+
 def fit_bound(
     program: Program,
     bound: Bound,
@@ -190,4 +226,4 @@ def fit_bound(
     if bound.dropped:
         message += f" Dropped {counted(bound.dropped, 'row')} with missing values."
     record = Record(program.spec, bound.layout, bound.data.store.length, history, reason, message)
-    return Fit(record, Training(bound.objective, bound), program)
+    return Fit(record, Training(bound.objective, program.spec, bound), program)

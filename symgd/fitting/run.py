@@ -71,7 +71,7 @@ def run(
                 f"where it is defined, as in start={{'{parameters.names[0]}': 1}} (--start)."
             )
         history = History(
-            parameters, np.array(result.thetas), np.array(result.losses) * sign, settings
+            parameters, np.array(result.thetas), np.array(result.losses) * sign + 0.0, settings
         )
         goal = "minimum" if sign == 1 else "maximum"
         if reason is Reason.DIVERGED:
@@ -90,10 +90,14 @@ def run(
         )
         message += f" {warning}"
         warnings.warn(warning, SymgdWarning, stacklevel=4)
-    was_asked = reason is Reason.CALLBACK or (reason is Reason.EPOCHS and settings.has_fixed_epochs)
-    if reason is not Reason.CONVERGED and not was_asked:
+    if is_failure(reason, settings):
         warnings.warn(message, SymgdWarning, stacklevel=4)
     return Outcome(history, reason, message)
+
+
+def is_failure(reason: Reason, settings: Settings) -> bool:
+    was_asked = reason is Reason.CALLBACK or (reason is Reason.EPOCHS and settings.has_fixed_epochs)
+    return reason is not Reason.CONVERGED and not was_asked
 
 
 def _start(objective: Objective, parameters: Parameters, start: Any) -> Array:

@@ -66,6 +66,16 @@ class PlainFunction:
     has_decimals: bool
 
 
+def is_plain_function(text: str) -> bool:
+    """Whether a formula has no target, or is f(x) = … in nothing but its arguments."""
+    root = parse(text)
+    if root.kind != "equation":
+        return not any(node.kind == "call" and node.text == "dot" for node in root.walk())
+    left, right = root.children
+    names = {node.text for node in right.walk() if node.is_name} - {"e", "pi", "π"}
+    return _is_signature(left) and names <= {child.text for child in left.children}
+
+
 def specify_function(formula: Any) -> PlainFunction:
     """Reads `x^2 + 1` or `g(x) = x^2 + 1`."""
     reader = Reader(as_text(formula))
@@ -76,6 +86,8 @@ def specify_function(formula: Any) -> PlainFunction:
             raise reader.error(left, "Write a function as x^2 + 1, or as f(x) = x^2 + 1.")
         name, listed = left.text, [child.text for child in left.children]
     expression = reader.read(body)
+    if not listed:
+        _refuse_forgotten_products(reader, body, lambda n: bool(_DEFAULT_PARAMETER.fullmatch(n)))
     variables = tuple(dict.fromkeys([*listed, *reader.places]))
     if not variables:
         raise reader.error(body, "The function has no variable. Write one, as in x^2 + 1.")
@@ -248,7 +260,7 @@ def _refuse_forgotten_products(
             raise reader.error(
                 node,
                 f"'{node.text}' reads as one name. For a product, write "
-                f"{first}*{match[2] or match[4]}. If it is a column, write `{node.text}`.",
+                f"{first}*{match[2] or match[4]}. If it is one name, write `{node.text}`.",
             )
     if node.kind == "product" or node.text == "dot":
         has_coefficient = any(is_parameter(n.text) for n in node.walk() if n.is_name)

@@ -134,13 +134,14 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_TreeBuilder())
 
 
+def width(text: str) -> int:
+    """The columns that text takes in a terminal."""
+    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
+    return len(text) + wide - sum(unicodedata.category(letter) == "Mn" for letter in text)
+
+
 def marked(text: str, start: int, end: int, problem: str) -> SymgdError:
     """An error that shows the formula, or the part near the fault, with `start:end` marked."""
-
-    def width(part: str) -> int:
-        wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in part)
-        return len(part) + wide - sum(unicodedata.category(letter) == "Mn" for letter in part)
-
     end = min(end, start + 40)
     before = ("…" if start > 45 else "") + text[max(0, start - 45) : start]
     after = text[end : end + 25] + ("…" if len(text) > end + 25 else "")

@@ -1,0 +1,3 @@
+from symgd.cli import main
+
+main()

@@ -1,0 +1,130 @@
+"""The options that several commands share, and the reading of their NAME=VALUE forms."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from symgd.errors import SymgdError
+
+
+def _option(panel: str, *flags: str, metavar: str | None = None, help: str) -> Any:
+    return Option(*flags, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+
+
+Formula = Annotated[str, Argument(metavar="FORMULA", help='Such as "y = w*x + b".')]
+Table = Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, xlsx or Parquet file.")]
+
+_LOSSES = "mse (default), half_mse, sse, half_sse, mae, huber, logistic, poisson"
+Loss = Annotated[str | None, _option("Model", help=f'{_LOSSES}, or such as "mean((h - y)^4)".')]
+Params = Annotated[str | None, _option("Model", help='The parameters\' names, such as "a b".')]
+Penalty = Annotated[str | None, _option("Model", help='Such as "lam*dot(w, w)".')]
+Constants = Annotated[
+    list[str] | None,
+    _option("Model", "--constant", "--constants", metavar="NAME=VALUE", help="Such as lam=0.1."),
+]
+Weights = Annotated[str | None, _option("Model", metavar="COLUMN", help="The rows' weights.")]
+
+Method = Annotated[
+    str | None, _option("Descent", help="auto (default), batch, sgd, minibatch, momentum or adam.")
+]
+Rate = Annotated[float | None, _option("Descent", help="Without one, symgd picks the steps.")]
+Epochs = Annotated[int | None, _option("Descent", help="The most passes over the data.")]
+BatchSize = Annotated[int | None, _option("Descent", help="Rows an update (32 for minibatch).")]
+Tolerance = Annotated[
+    float | None, _option("Descent", help="Relative tolerance; 0 runs all epochs.")
+]
+Start = Annotated[list[str] | None, _option("Descent", metavar="NAME=VALUE", help="Such as w=1.")]
+Fixed = Annotated[
+    list[str] | None, _option("Descent", metavar="NAME=VALUE", help="Hold a parameter.")
+]
+Bounds = Annotated[
+    list[str] | None, _option("Descent", metavar="NAME=LOW:HIGH", help="Such as w=0:5 or w=0:")
+]
+Shuffle = Annotated[
+    bool, _option("Descent", help="Visit rows in a new order each epoch (default).")
+]
+Seed = Annotated[int, _option("Descent", help="Of the shuffle (default 0).")]
+Record = Annotated[str, _option("Descent", help="Keep history by epoch (default) or update.")]
+
+Features = Annotated[
+    list[str] | None,
+    _option(
+        "Table", metavar="COLUMNS", help="The x of dot(w, x): area,age or, for several, x=area,age."
+    ),
+]
+Missing = Annotated[str, _option("Table", help="error (default), or drop the rows with gaps.")]
+Decimal = Annotated[
+    str | None, _option("Table", metavar="MARK", help='"." or ",", if it is unclear.')
+]
+Sheet = Annotated[str | None, _option("Table", help="The name of a workbook's sheet.")]
+Encoding = Annotated[str | None, _option("Table", help="Such as cp1252, if not UTF-8.")]
+
+Output = Annotated[
+    Path | None, _option("Output", "--output", "-o", metavar="FILE", help="Write here.")
+]
+Json = Annotated[bool, _option("Output", "--json", help="Print JSON.")]
+Save = Annotated[Path | None, _option("Output", metavar="FILE", help="Keep the fit, as JSON.")]
+Plot = Annotated[
+    Path | None,
+    _option("Output", metavar="FILE", help="Plots (.png, .svg, .pdf) or an animation (.gif)."),
+]
+Report = Annotated[
+    Path | None, _option("Output", metavar="FILE", help="One HTML file with everything.")
+]
+
+
+def _pairs(items: list[str] | None, flag: str, example: str) -> dict[str, str]:
+    """From repeated options, or one such as "a=1,b=2". Commas between numbers make a vector."""
+    pairs: dict[str, str] = {}
+    for item in items or ():
+        name = None
+        for part in item.split(","):
+            # "a=1 b=2" holds two pairs, but "lot size=1" only one.
+            for piece in part.split() if part.count("=") > 1 and "[" not in part else [part]:
+                key, equals, value = piece.rpartition("=")
+                if equals:
+                    pairs[name := key.strip().strip("`")] = value
+                elif name is None:
+                    raise SymgdError(f"{flag} takes a name and a value, as in {flag} {example}.")
+                else:
+                    pairs[name] += f",{value}"
+    return pairs
+
+
+def _number(text: str, flag: str, name: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise SymgdError(f"{flag} {name} needs a number, not {text!r}.") from None
+
+
+def values(items: list[str] | None, flag: str) -> dict[str, Any] | None:
+    numbers = {
+        name: [_number(part, flag, name) for part in text.split(",")]
+        for name, text in _pairs(items, flag, "w=1").items()
+    }
+    return {name: n[0] if len(n) == 1 else n for name, n in numbers.items()} or None
+
+
+def intervals(items: list[str] | None) -> dict[str, Any] | None:
+    bounds = {}
+    for name, text in _pairs(items, "--bounds", "w=0:5").items():
+        ends = text.replace(",", ":").split(":")
+        if len(ends) != 2:
+            raise SymgdError(f"--bounds {name} needs LOW:HIGH, as in {name}=0:5 or {name}=0:")
+        bounds[name] = [
+            _number(end, "--bounds", name) if end.strip() else side * math.inf
+            for side, end in zip((-1, 1), ends, strict=True)
+        ]
+    return bounds or None
+
+
+def columns(items: list[str] | None) -> Any:
+    def split(text: str) -> list[str]:
+        return [name.strip().strip("`") for name in text.split(",")]
+
+    if items and all("=" in item for item in items):
+        return {name.strip(): split(text) for name, _, text in (i.partition("=") for i in items)}
+    return [name for item in items or () for name in split(item)] or None

@@ -1,0 +1,158 @@
+import pickle
+
+import numpy as np
+import pytest
+import sympy
+
+import symgd
+from symgd import Model, SymgdError
+
+
+def value(formula, params, **row):
+    """The prediction at given parameters, through a fit that takes no step."""
+    model = formula if isinstance(formula, Model) else Model(formula)
+    data = {name: np.array([v]) for name, v in {"y": 0.0, **row}.items()}
+    return model.fit(data, start=params, learning_rate=1, epochs=0).predict(data)[0]
+
+
+@pytest.mark.parametrize(
+    ("formula", "params"),
+    [
+        ("y = w*x + b", ("w", "b")),
+        ("y = b + theta_1*x + θ2*z + β*age", ("b", "theta_1", "θ2", "β")),
+        ("薪资 = w1*发量 + w2*年龄", ("w1", "w2")),
+        ("वेतन = w*उम्र", ("w",)),
+        ("h(x) = theta0 + theta1*x", ("theta0", "theta1")),
+        ("log(price) = b0 + b1*area^2 + b2*`lot size`", ("b0", "b1", "b2")),
+        ("y = dot(x, w) + b", ("w", "b")),
+        ("y = a^b*x", ("a", "b")),
+        ("c = w*wt + k*ax", ("w", "k")),
+    ],
+)
+def test_parameters_in_order_of_appearance(formula, params):
+    assert Model(formula).params == params
+
+
+@pytest.mark.parametrize(
+    ("right", "expected"),
+    [
+        ("-w^2 + x", -1),
+        ("w^x^2", 512),
+        ("w**-1 * x", 1.5),
+        ("12/w/x", 2),
+        ("x - w - 1", 0),
+        ("w×x² − 1", 17),
+        ("e^(w - 2) + pi*x", 1 + 3 * np.pi),
+        ("max(w, x, 1) + min(w, x)", 5),
+        ("w*1e-1 + .5*x", 1.7),
+        ("softplus(w*x) + sigmoid(w)", np.log1p(np.exp(6)) + 1 / (1 + np.exp(-2))),
+    ],
+)
+def test_precedence_and_functions(right, expected):
+    assert value(f"y = {right}", {"w": 2}, x=3.0) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["E", "gamma", "lambda", "N", "S", "e", "np", "v0"])
+def test_reserved_names_are_ordinary(name):
+    model = Model(f"y = {name}*x + I", params=f"{name} I")
+    assert value(model, {name: 2, "I": 1}, x=3.0) == 7
+
+
+def test_very_long_formula():
+    model = Model("y = " + " + ".join(f"w{j}*x{j}" for j in range(3500)))
+    assert value(model, np.ones(3500), **{f"x{j}": 1.0 for j in range(3500)}) == 3500
+
+
+def test_integer_data_does_not_overflow():
+    x = np.array([10, 60000, 100000])
+    fit = Model("y = w*x^4").fit({"x": x, "y": x}, fixed={"w": 1})
+    np.testing.assert_allclose(fit.predict({"x": x}), [1e4, 1.296e19, 1e20])
+
+
+@pytest.mark.parametrize(
+    ("formula", "marked", "says"),
+    [
+        ("y = wx + b", "wx", "w*x"),
+        ("y = a*exp(-kt)", "kt", "k*t"),
+        ("y = w*x + 2b", "b", "operator is missing"),
+        ('y = w*x + len("abc")', '"', "no meaning"),
+        ("y = w*x + 9^9^9", "9^9^9", "too large"),
+        ("y = ((w*x)^900)^900", "(w*x)^900", "too large"),
+        ("y = w*x + 1e999", "1e999", "floating point"),
+        ("y = w*x/(1 - 1)", "(1 - 1)", "finite"),
+        ("y = w*sigmod(x)", "sigmod(x)", "Did you mean sigmoid"),
+        ("y = softmax(w*x)", "softmax(w*x)", "softmax"),
+        ("y = w*(x - mean(x))", "mean(x)", "over rows"),
+        ("y = dot(w, x) + w", "w", "vector"),
+        ("y = slope*x", "slope*x", "params"),
+        ("y = w*x = b", "=", "out of place"),
+    ],
+)
+def test_errors_mark_the_place(formula, marked, says):
+    with pytest.raises(SymgdError) as caught:
+        Model(formula)
+    problem, line, marks = str(caught.value).splitlines()
+    assert says in problem
+    assert marked in "".join(c for c, mark in zip(line, marks, strict=False) if mark == "^")
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        ({"formula": "y = " + "sin(" * 5000 + "w" + ")" * 5000}, "nested"),
+        ({"formula": "y = w" + " " * 2_000_000}, "limit"),
+        ({"formula": "y = " + "+".join(f"exp(k{j}*x)" for j in range(201))}, "200"),
+        ({"formula": 3}, "must be text"),
+        ({"loss": "mes"}, "Did you mean mse"),
+        ({"loss": "(h - y)^2"}, "mean"),
+        ({"loss": "sqrt(mean((h - y)^2))"}, "same minimum"),
+        ({"loss": "sum((h - y)^2)/m"}, "mean"),
+        ({"loss": "mean(w*(h - y)^2)"}, "already a parameter"),
+        ({"penalty": "0.1*w2^2"}, "not a parameter"),
+        ({"penalty": "x*w"}, "is data"),
+        ({"penalty": "lam*w^2"}, "has no value"),
+        ({"constants": {"lam": 1}}, "not in the formula"),
+        ({"params": "w q"}, "'q' is not in the formula"),
+        ({"weights": [1, 2]}, "name of a column"),
+        ({"formula": "y = dot(w, x)", "penalty": "w^2"}, "is a vector"),
+    ],
+)
+def test_refusals(options, says):
+    with pytest.raises(SymgdError, match=says):
+        Model(**{"formula": "y = w*x + b", **options}).fit({"x": [1, 2], "y": [1, 2]})
+
+
+def sympy_models():
+    y, b, j, n, m = sympy.symbols("y b j n m")
+    w, x = sympy.IndexedBase("w"), sympy.IndexedBase("x")
+    yield Model(sympy.Eq(y, sympy.Sum(w[j] * x[j], (j, 1, n)) + b), params=[w, b])
+    for size in (n, 2):
+        w, x = sympy.MatrixSymbol("w", size, 1), sympy.MatrixSymbol("x", size, 1)
+        yield Model(sympy.Eq(y, (w.T * x)[0, 0] + b), params=[w, b])
+    x, y = sympy.MatrixSymbol("x", m, 2), sympy.MatrixSymbol("y", m, 1)
+    yield Model(sympy.Eq(y, x * w + b * sympy.OneMatrix(m, 1)), params=[w, b])
+
+
+@pytest.mark.parametrize("model", sympy_models())
+def test_sympy_vectors(model):
+    data = {"x": [[1, 2], [3, 1], [0, 4]], "y": [4, 6, 5]}
+    loss, gradient = model.bind(data).loss_and_gradient([1, -1, 0.5])
+    assert loss == pytest.approx(34.9167, abs=1e-4)
+    np.testing.assert_allclose(gradient, [-10, -31, -11])
+
+
+def test_sympy_scalars_with_odd_names():
+    y, w, size = sympy.Symbol("y"), sympy.Symbol("slope"), sympy.Symbol("lot size")
+    model = Model(sympy.Eq(y, w * sympy.sqrt(size) / 4 + sympy.E), params=[w])
+    assert value(model, {"slope": 2}, **{"lot size": 9.0}) == pytest.approx(1.5 + np.e)
+
+
+def test_models_pickle():
+    model = Model("y = w*x + b", loss="huber", penalty="lam*w^2", constants={"lam": 2})
+    model.bind({"x": [1.0], "y": [2.0]})
+    assert pickle.loads(pickle.dumps(model)).spec == model.spec
+
+
+def test_a_plain_function_with_a_forgotten_product():
+    with pytest.raises(SymgdError, match=r"w\*x"):
+        symgd.derive("wx + b")

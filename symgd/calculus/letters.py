@@ -35,8 +35,10 @@ def split(name: str) -> tuple[str, str]:
 
 
 def names_in(spec: Specification) -> list[str]:
+    """Each name once, the parameters first."""
     weights = [spec.weights] if spec.weights else []
-    return [*spec.params, *spec.features, *spec.targets, *spec.constants, *weights]
+    names = [*spec.params, *spec.features, *spec.targets, *spec.constants, *weights]
+    return list(dict.fromkeys(names))
 
 
 class Letters:

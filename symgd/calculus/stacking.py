@@ -15,6 +15,7 @@ from symgd.calculus.runs import linear_term
 from symgd.calculus.statement import Statement
 from symgd.calculus.written import (
     add,
+    factors_of,
     mul,
     nodes_of,
     rebuilt,
@@ -58,6 +59,7 @@ class MatrixStatement(Statement):
         self.selections: dict[tuple[Expr, ...], Expr] = {}
         self.products: dict[Expr, Expr] = {}  # name → Xθ
         self.parts: list[Part] = []
+        self.hypothesis = self._multiplied_out(self.hypothesis)
         self._uses = Counter(nodes_of(self.hypothesis))
         self._matrices: dict[Expr, Expr] = {}
 
@@ -79,6 +81,29 @@ class MatrixStatement(Statement):
         for part in self.parts:
             self.inlined[part.name] = self.algebra.total(part.at_entries(part.summand))
 
+    def _multiplied_out(self, hypothesis: Expr) -> Expr:
+        """x·(a + b·x) + c as a·x + b·x·x + c, if that shows the hypothesis to be linear."""
+
+        def varies(expression: Expr) -> bool:
+            return not self.parameters.isdisjoint(nodes_of(expression))
+
+        def opened(term: Expr) -> list[Expr]:
+            factors = factors_of(term)
+            varying = list(filter(varies, factors))
+            if len(varying) != 1 or not varying[0].is_Add:
+                return [term]
+            others = [factor for factor in factors if factor is not varying[0]]
+            parts = (part for inner in varying[0].args for part in opened(inner))
+            return [mul(*factors_of(part), *others) for part in parts]
+
+        terms = opened(hypothesis)
+        is_linear = all(self._linear_term(term) or not varies(term) for term in terms)
+        return add(*terms) if is_linear else hypothesis
+
+    def _linear_term(self, term: Expr) -> tuple[Expr, Expr] | None:
+        dots = {node: mul(*node.args) for node in nodes_of(term) if isinstance(node, Dot)}
+        return linear_term(substituted(term, dots) if dots else term, self.parameters)
+
     def _stacked(self, expression: Expr, is_whole: bool = False) -> Expr:
         terms = terms_of(expression)
         linear = self._linear(terms) if is_whole or expression.is_Add else {}
@@ -97,11 +122,7 @@ class MatrixStatement(Statement):
 
     def _linear(self, terms: list[Expr]) -> dict[int, tuple[Expr, Expr]]:
         """The terms that are linear in a parameter which the hypothesis uses nowhere else."""
-        found = {}
-        for place, term in enumerate(terms):
-            dots = {node: mul(*node.args) for node in nodes_of(term) if isinstance(node, Dot)}
-            if pair := linear_term(substituted(term, dots), self.parameters):
-                found[place] = pair
+        found = {place: pair for place, pair in enumerate(map(self._linear_term, terms)) if pair}
         here = Counter(parameter for parameter, _ in found.values())
         return {
             place: pair for place, pair in found.items() if here[pair[0]] == self._uses[pair[0]]

@@ -28,6 +28,11 @@ def _log_or_zero(u):
     """log(u), or 0 where u is 0: it multiplies a power of u, and that product tends to 0."""
     return np.log(np.where(u == 0, 1, u))
 ''',
+    "_inverse_root": '''
+def _inverse_root(u):
+    """1/sqrt(u), or 0 where u is 0: a norm has a kink there, and 0 lies between its slopes."""
+    return 1/np.sqrt(u) if u else 0.0
+''',
     "_numbers": '''
 def _numbers(**parameters):
     """Each parameter as one float."""
@@ -66,6 +71,10 @@ def _check_rows(**data):
 }
 
 _RESERVED = {*keyword.kwlist, *HELPERS, "__debug__", "np", "sum", "gradient", "learning_rate"}
+
+
+class inverse_root(sympy.Function):
+    """Prints as the helper of that name."""
 
 
 class Names:
@@ -153,6 +162,9 @@ class ReadablePrinter(NumPyPrinter):
 
     def _print_log_or_zero(self, call: Any) -> str:
         return f"_log_or_zero({self._print(call.args[0])})"
+
+    def _print_inverse_root(self, call: Any) -> str:
+        return f"_inverse_root({self._print(call.args[0])})"
 
     def _print_Heaviside(self, call: Any) -> str:
         return f"np.heaviside({self._print(call.args[0])}, 0.5)"

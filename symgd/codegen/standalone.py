@@ -19,6 +19,7 @@ from symgd.codegen.module_parts import (
     ReadablePrinter,
     enclosed,
     fresh,
+    inverse_root,
     joined,
     quoted,
     running_sum,
@@ -318,8 +319,11 @@ class _Module:
         for piece in self.pieces:
             totals = {} if piece.is_separable else self._totals(body, piece.tallies)
             for tally in piece.tallies:
-                outer = _slope(piece.outer, tally.symbol).xreplace(totals)
-                slope = outer * _slope(tally.summand, ENTRY)
+                outer = _slope(piece.outer, tally.symbol)
+                norms = {
+                    p: inverse_root(p.base) for p in outer.atoms(sympy.Pow) if p.exp == -S.Half
+                }
+                slope = outer.xreplace(norms).xreplace(totals) * _slope(tally.summand, ENTRY)
                 code = body.code(slope)
                 for name in tally.parameters if slope != S.Zero else ():
                     terms[name].append(code.replace(_ANY_ENTRY, self.names.of[name]))

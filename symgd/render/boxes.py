@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 from unicodedata import combining, east_asian_width
@@ -75,6 +76,26 @@ def bracketed(inner: Box, left: str = "(", right: str = ")") -> Box:
     return Box(latex, f"{left}{inner.text}{right}", inner.width + 2 * pad, parts)
 
 
+def as_one(box: Box, looser: str = "[ /·]|^[\\d.]+[^\\d.]") -> str:
+    """The text, in brackets if it has a `looser` joint outside its own brackets."""
+    outside = box.text
+    while (shorter := re.sub(r"\([^()]*\)", "", outside)) != outside:
+        outside = shorter
+    return f"({box.text})" if re.search(looser, outside) else box.text
+
+
+def fraction(top: Box, bottom: Box) -> Box:
+    # Too wide for a line, it is a product with an inverse in LaTeX, and has a slash in text.
+    inverse = row(bracketed(bottom), Box("^{-1}", "", 1.1))
+    return Box(
+        rf"\frac{{{top.latex}}}{{{bottom.latex}}}",
+        f"{as_one(top, ' [+−] |/')}/{as_one(bottom)}",
+        max(top.width, bottom.width) + 0.3,
+        (bracketed(top), joint(DOT.latex, "/", DOT.width), inverse),
+        breaks_from=0.8,
+    )
+
+
 def _script(mark: str, script: Box, small: dict[str, str]) -> Box:
     latex = script.latex if len(script.latex) == 1 else f"{{{script.latex}}}"
     if all(letter in small for letter in script.text):
@@ -124,7 +145,8 @@ def broken(box: Box, limit: float, measure: Callable[[Box], float]) -> list[Box]
     while start < len(words):
         first = words[start].boxes
         first[0] = first[0].at_break or first[0]
-        used, ends = sum(map(measure, first)) + 2 * bool(start), []
+        used = sum(map(measure, first)) + 2 * bool(start)
+        ends: list[int] = []  # where the line may end without being too short
         for end in range(start + 1, len(words)):
             ends = [*ends, end] if used > 0.4 * limit else [end]
             used += sum(map(measure, words[end].boxes))

@@ -55,7 +55,7 @@ class Derivation:
         return "\n\n".join(block.text() for block in self.blocks)
 
     __repr__ = __str__
-    _repr_markdown_ = markdown
+    _repr_markdown_, _repr_latex_ = markdown, latex
 
 
 def _one_of(role: str, value: str, *choices: str) -> None:

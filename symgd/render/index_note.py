@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import sympy
-from sympy import Expr
+from sympy import Expr, S
 
 from symgd.calculus.index_form import IndexForm, Partial
 from symgd.calculus.letters import Letters, is_letter, names_in, split
 from symgd.calculus.runs import Runs
 from symgd.calculus.statement import IndexStatement
 from symgd.calculus.steps import Chain, Workings
-from symgd.calculus.written import Entry
+from symgd.calculus.written import Entry, nodes_of
 from symgd.language import PlainFunction, Specification
 from symgd.language.expressions import symbol
 from symgd.render.boxes import COMMA, DOTS, Box, bracketed, enclosed, row, separated, whole
@@ -40,6 +40,7 @@ class IndexNote(Note):
         for partial in partials:
             self._partial(partial)
         self.kinks(statement.definitions.values(), statement.parameters | {*statement.definitions})
+        norms(self, statement.spec)
         self._updates(form, partials)
         return self
 
@@ -53,9 +54,9 @@ class IndexNote(Note):
         are = "s are" if len(spec.params) > 1 or spec.dots else " is"
         self.say(f"The parameter{are} {{}}.", listing(parameters))
         self.say("There are {} examples, indexed by {}.", statement.count, statement.row)
+        slopes = self.primitives(statement.definitions.values(), statement.letters)
         self.say("The prediction of {} is", spec.target)
         self.equations(definitions[:split_at])
-        slopes = self.primitives(statement.definitions.values(), statement.letters)
         self.heading("Loss")
         if spec.weights:
             self.say("Each example counts {} times.", statement.weight)
@@ -112,6 +113,11 @@ def constants(note: Note, spec: Specification) -> None:
         note.say(f"Here {{}} {are}.", note.listing(map(symbol, spec.constants)))
 
 
+def norms(note: Note, spec: Specification) -> None:
+    if any(node.is_Pow and node.exp == S.Half for node in nodes_of(spec.penalty)):
+        note.say("The root in the penalty has no derivative where its argument is zero.")
+
+
 def function_note(function: PlainFunction, chosen: list[str] | None) -> Note:
     letters = Letters(function.variables)
     name = letters.fresh(function.name + "gFG") if is_letter(function.name) else None
@@ -132,9 +138,9 @@ def function_note(function: PlainFunction, chosen: list[str] | None) -> Note:
         left = whole(left, enclosed(arguments))
 
     note.heading("Function")
+    slopes = note.primitives([expression], letters)
     note.legends(runs)
     note.blocks.append(Equations((Line(left, EQUALS, note.printer.written_out(expression)),)))
-    slopes = note.primitives([expression], letters)
     note.heading("Derivative" if len(variables) == 1 else "Partial derivatives")
     note.slopes(slopes)
     workings = Workings({name: expression})

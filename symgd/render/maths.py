@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable
-from decimal import Context, Decimal, Inexact
 
 import sympy
 from sympy import Expr, S
 
-from symgd.calculus.letters import GREEK, is_letter, split
 from symgd.calculus.written import (
     Entry,
     Over,
@@ -34,37 +31,24 @@ from symgd.render.boxes import (
     PLUS,
     SPACE,
     Box,
+    as_one,
     bracketed,
     enclosed,
+    fraction,
     glyphs,
-    joint,
     lowered,
     raised,
     row,
     separated,
     whole,
 )
+from symgd.render.symbols import Spelling, number, word
 
-_ESCAPES = {character: f"\\{character}" for character in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-}
 _TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _OPERATORS = (*_TRIGONOMETRIC, "arctan", "exp", "log", "max", "min")
 _RELATIONS = {"<=": Box(r" \le ", " ≤ ", 1.4), ">": Box(" > ", " > ", 1.4)}
 _WIDEST_EXPONENT = 11
 _NEGATIVE = Box("-", "−", 0.8)
-
-
-def word(name: str) -> Box:
-    """A letter in italics, and anything longer upright."""
-    if is_letter(name):
-        return Box(f"\\{GREEK[name]}", name, 0.7) if name in GREEK else glyphs(name)
-    face = "mathrm" if re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) else "text"
-    return glyphs(f"\\{face}{{{''.join(_ESCAPES.get(c, c) for c in name)}}}", name)
 
 
 def signed(expression: Expr) -> tuple[bool, Expr]:
@@ -90,26 +74,6 @@ def _is_tall(factor: Expr) -> bool:
     return isinstance(factor, Over | Pending | sympy.Piecewise | sympy.Heaviside)
 
 
-def _plain(box: Box, looser: str = "[ /·]|^[\\d.]+[^\\d.]") -> str:
-    """The text, in brackets if it has a `looser` joint outside its own brackets."""
-    outside = box.text
-    while (shorter := re.sub(r"\([^()]*\)", "", outside)) != outside:
-        outside = shorter
-    return f"({box.text})" if re.search(looser, outside) else box.text
-
-
-def fraction(top: Box, bottom: Box) -> Box:
-    # Too wide for a line, it is a product with an inverse in LaTeX, and has a slash in text.
-    inverse = row(bracketed(bottom), Box("^{-1}", "", 1.1))
-    return Box(
-        rf"\frac{{{top.latex}}}{{{bottom.latex}}}",
-        f"{_plain(top, ' [+−] |/')}/{_plain(bottom)}",
-        max(top.width, bottom.width) + 0.3,
-        (bracketed(top), joint(DOT.latex, "/", DOT.width), inverse),
-        breaks_from=0.8,
-    )
-
-
 class Printer:
     """`by_row` are the symbols that take the index `row`, and `vectors` those that have entries."""
 
@@ -126,19 +90,8 @@ class Printer:
         self.notation = notation
         self.arguments: dict[Expr, Expr] = {}  # names that are written as calls, like h(x)
         self.sole_variables: set[Expr] = set()  # these take d/dx rather than ∂/∂x
+        self.spelling = Spelling(names, vectors)
         self._boxes: dict[Expr, Box] = {}
-        spellings = {name: split(name) for name in names}
-        uses = Counter(spellings.values())
-        self._stems = {stem for stem, _ in uses}
-        # Two names that would look alike, or like a vector's entry, are spelled out as typed.
-        vector_stems = {spellings[name][0] for name in vectors if not spellings[name][1]}
-        self._as_typed = {
-            name
-            for name, (stem, subscript) in spellings.items()
-            if (uses[stem, subscript] > 1 and name != stem)
-            or (stem in vector_stems and subscript not in ("", "0"))
-            or name == "pi"
-        }
 
     def __call__(self, expression: Expr) -> Box:
         if expression not in self._boxes:
@@ -152,7 +105,7 @@ class Printer:
         if node.is_Symbol:
             return self.name(node)
         if node.is_Rational:
-            return self._number(node)
+            return number(node, self.has_decimals)
         if node.is_Add:
             return self._sum(terms_of(node))
         if node.is_Mul or is_divisor(node):
@@ -162,41 +115,11 @@ class Printer:
         method = getattr(self, f"_print_{type(node).__name__}", None)
         return method(*node.args) if method else self._call(node)
 
-    def name(self, symbol: Expr, index: Expr | None = None, with_row: bool = True) -> Box:
+    def name(self, symbol: Expr, *indices: Expr) -> Box:
         if symbol in self.arguments:
             return whole(word(symbol.name), enclosed(self(self.arguments[symbol])))
-        stem, own = (symbol.name, "") if symbol.name in self._as_typed else split(symbol.name)
-        below = [glyphs(own) if own.isdigit() else word(own)] if own else []
-        below += [] if index is None else [self(index)]
-        has_row = with_row and symbol in self.by_row
-        if has_row and self.notation == "subscript":
-            below.insert(0, self(self.row))
-        parts = [word(stem)]
-        if below:
-            are_letters = all(len(box.latex) == 1 and box.latex.isalpha() for box in below)
-            parts.append(lowered(separated(below, glyphs("" if are_letters and not own else ","))))
-        if has_row and self.notation == "superscript":
-            above = raised(enclosed(self(self.row)))
-            stacked = min(above.width, parts[-1].width) if below else 0
-            parts.append(above._replace(width=above.width - stacked))
-        return whole(*parts)
-
-    def _number(self, number: Expr) -> Box:
-        if number.q == 1 and number.p < 10**12:
-            return glyphs(str(number.p))
-        try:
-            exact = Context(prec=100, traps=[Inexact]).divide(Decimal(number.p), Decimal(number.q))
-        except Inexact:
-            exact = None
-        if exact is None or not (self.has_decimals or number.q == 1):
-            top, bottom = (glyphs(f"{Decimal(part):f}") for part in (number.p, number.q))
-            return top if number.q == 1 else fraction(top, bottom)
-        if -7 < exact.adjusted() < 12:
-            return glyphs(f"{exact:f}")
-        digits, exponent = f"{exact:e}".split("e")
-        digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
-        front = [] if digits == "1" else [glyphs(digits), DOT]
-        return whole(*front, glyphs("10"), raised(self(S(int(exponent)))))
+        example = self(self.row) if symbol in self.by_row else None
+        return self.spelling.of(symbol.name, list(map(self, indices)), example, self.notation)
 
     def _sum(self, terms: list[Expr]) -> Box:
         boxes = [self(terms[0])]
@@ -260,7 +183,7 @@ class Printer:
         if exponent is S.Half:
             halved = row(bracketed(inner), raised(glyphs("1/2")))
             return Box(
-                rf"\sqrt{{{inner.latex}}}", f"√{_plain(inner)}", inner.width + 1.1, (halved,)
+                rf"\sqrt{{{inner.latex}}}", f"√{as_one(inner)}", inner.width + 1.1, (halved,)
             )
         is_ratio = exponent.is_Rational and self(exponent).latex.startswith(r"\frac")
         above = raised(glyphs(str(exponent)) if is_ratio else self(exponent))
@@ -274,7 +197,7 @@ class Printer:
     def _print_exp(self, exponent: Expr) -> Box:
         above = self(exponent)
         if (
-            "e" in self._stems
+            "e" in self.spelling.stems
             or above.width > _WIDEST_EXPONENT
             or re.search("frac|sum", above.latex)
         ):
@@ -283,7 +206,7 @@ class Printer:
 
     def _function(self, function: type) -> Box:
         name = function.__name__.lower().replace("atan", "arctan")
-        if function is sigmoid and "σ" not in self._stems:
+        if function is sigmoid and "σ" not in self.spelling.stems:
             return word("σ")
         return glyphs(f"\\{name}", name) if name in _OPERATORS else word(name)
 

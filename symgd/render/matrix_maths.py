@@ -15,6 +15,7 @@ from symgd.render.boxes import (
     SPACE,
     Box,
     bracketed,
+    fraction,
     glyphs,
     joint,
     lowered,
@@ -23,7 +24,8 @@ from symgd.render.boxes import (
     separated,
     whole,
 )
-from symgd.render.maths import Printer, fraction, signed, word
+from symgd.render.maths import Printer, signed
+from symgd.render.symbols import word
 
 HADAMARD = joint(r" \odot ", " ⊙ ", 1.3)
 _TRANSPOSE = Box(r"^\top", "ᵀ", 0.7)

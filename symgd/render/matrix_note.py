@@ -20,7 +20,7 @@ from symgd.language import Specification
 from symgd.language.expressions import symbol
 from symgd.render.boxes import COMMA, DOTS, Box, bracketed, raised, separated, whole
 from symgd.render.document import BECOMES, Equations, Paragraph, listed, listing, say, sentences
-from symgd.render.index_note import constants
+from symgd.render.index_note import constants, norms
 from symgd.render.maths import Printer
 from symgd.render.matrix_maths import MatrixPrinter
 from symgd.render.note import Note
@@ -52,6 +52,7 @@ class MatrixNote(Note):
         chains = [self._gradient(block) for block in blocks]
         varying = {ENTRY, *statement.parameters, *statement.definitions}
         self.kinks(self._functions(), varying)
+        norms(self, statement.spec)
         self._hessian(blocks, chains)
         self._convexity()
         self._normal_equation()
@@ -110,6 +111,7 @@ class MatrixNote(Note):
         have = "s {} have" if shapes[1:] else " {} has"
         if shapes:
             self.say(f"The vector{have} one entry for each example.", listing(shapes))
+        slopes = self.primitives(self._functions(), statement.letters)
         self.say("The predictions of {} are", spec.target)
         definitions = [
             (z, xw) for z, xw in statement.products.items() if z not in statement.inlined
@@ -119,7 +121,6 @@ class MatrixNote(Note):
         if not statement.algebra.is_vector(hypothesis := definitions[split_at - 1][1]):
             definitions[split_at - 1] = statement.prediction, mul(hypothesis, ONES)
         self.equations(definitions[:split_at])
-        slopes = self.primitives(self._functions(), statement.letters)
         self._loss(definitions[split_at:])
         return slopes
 

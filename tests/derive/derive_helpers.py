@@ -14,11 +14,9 @@ from symgd.calculus.matrices import IDENTITY, ONES
 ROWS, ENTRIES = 5, 3
 REAL = np.longdouble
 
+IN_NUMPY = "exp log sqrt abs sign sin cos tan sinh cosh tanh"
 FUNCTIONS = {
-    **{
-        name: getattr(np, name)
-        for name in ["exp", "log", "sqrt", "abs", "sign", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
-    },
+    **{name: getattr(np, name) for name in IN_NUMPY.split()},
     "atan": np.arctan,
     "max": lambda *values: reduce(np.maximum, values),
     "min": lambda *values: reduce(np.minimum, values),

@@ -58,6 +58,11 @@ def test_known_values(formula, loss, arguments, value, gradient):
     assert np.hstack(module["gradient"](*arguments)) == pytest.approx(gradient, rel=1e-5)
 
 
+def test_a_norm_can_be_descended_from_zero():
+    gradient = module_of(Model("y = dot(w, x)", penalty="sqrt(dot(w, w))"))["gradient"]
+    assert list(gradient([0, 0], np.eye(2), [1, 2])[0]) == [-1, -2]
+
+
 def test_integers_do_not_overflow():
     predict = module_of(Model("y = w*x^4"))["predict"]
     assert predict(1, np.array([10, 60000, 100000])) == pytest.approx([1e4, 1.296e19, 1e20])

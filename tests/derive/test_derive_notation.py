@@ -172,6 +172,7 @@ def test_matrix_form(formula, options, lines):
     [
         ("y = w*x + b", {}, True, True),
         ("y = w*x + t", {}, True, True),
+        ("y = x*(a + b*(x - t)) - (c + a)/2", {}, True, True),
         ("y = w*x + b", {"loss": "huber"}, True, False),
         ("y = w*x + b", {"loss": "mae"}, True, False),
         ("y = w*x + b", {"loss": "mean(log(cosh(h - y)))"}, True, False),

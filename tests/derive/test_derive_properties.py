@@ -29,6 +29,7 @@ from symgd.render.matrix_note import MatrixNote
 CHOSEN = [
     Case("y = a*x^b"),
     Case("y = b"),
+    Case("y = x*(a + b*(x - t)) - (c + a - t + dot(w, u))/2"),
     Case("y = sigmoid(a)", {"loss": "logistic"}),
     Case("y = " + long_formula(14, "a{0}*exp(-(x - {0})^2/k{0})")),
     Case("y = w0*x0 + " + long_formula(14), {"penalty": long_formula(14, "w{0}^2")}),

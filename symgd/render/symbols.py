@@ -1,0 +1,96 @@
+"""How names and numbers are written."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from decimal import Context, Decimal, Inexact
+
+from sympy import Expr
+
+from symgd.calculus.letters import GREEK, is_letter, split
+from symgd.render.boxes import (
+    DOT,
+    Box,
+    enclosed,
+    fraction,
+    glyphs,
+    lowered,
+    raised,
+    separated,
+    whole,
+)
+
+_ESCAPES = {character: f"\\{character}" for character in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+}
+
+
+def word(name: str) -> Box:
+    """A letter in italics, and anything longer upright."""
+    if is_letter(name):
+        return Box(f"\\{GREEK[name]}", name, 0.7) if name in GREEK else glyphs(name)
+    face = "mathrm" if re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) else "text"
+    return glyphs(f"\\{face}{{{''.join(_ESCAPES.get(c, c) for c in name)}}}", name)
+
+
+def number(value: Expr, has_decimals: bool) -> Box:
+    """A rational that is not negative: a decimal if the user wrote decimals and it is one."""
+    if value.q == 1 and value.p < 10**12:
+        return glyphs(str(value.p))
+    try:
+        exact = Context(prec=100, traps=[Inexact]).divide(Decimal(value.p), Decimal(value.q))
+    except Inexact:
+        exact = None
+    if exact is None or not (has_decimals or value.q == 1):
+        top, bottom = (glyphs(f"{Decimal(part):f}") for part in (value.p, value.q))
+        return top if value.q == 1 else fraction(top, bottom)
+    if -7 < exact.adjusted() < 12:
+        return glyphs(f"{exact:f}")
+    digits, exponent = f"{exact:e}".split("e")
+    digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
+    front = [] if digits == "1" else [glyphs(digits), DOT]
+    return whole(
+        *front,
+        glyphs("10"),
+        raised(glyphs(str(int(exponent)), str(int(exponent)).replace("-", "−"))),
+    )
+
+
+class Spelling:
+    """Writes each of a model's names so that no two look alike."""
+
+    def __init__(self, names: Iterable[str], vectors: Collection[str]):
+        spellings = {name: split(name) for name in names}
+        uses = Counter(spellings.values())
+        self.stems = {stem for stem, _ in uses}
+        # Two names that would look alike, or like a vector's entry, are spelled out as typed.
+        vector_stems = {spellings[name][0] for name in vectors if not spellings[name][1]}
+        self._as_typed = {
+            name
+            for name, (stem, subscript) in spellings.items()
+            if (uses[stem, subscript] > 1 and name != stem)
+            or (stem in vector_stems and subscript not in ("", "0"))
+            or name == "pi"
+        }
+
+    def of(self, name: str, indices: list[Box], example: Box | None, notation: str) -> Box:
+        """With its entry's indices below, and the example's index where `notation` puts it."""
+        stem, own = (name, "") if name in self._as_typed else split(name)
+        below = [glyphs(own) if own.isdigit() else word(own), *indices] if own else indices
+        if example and notation == "subscript":
+            below = [example, *below]
+        parts = [word(stem)]
+        if below:
+            are_letters = not own and all(box.latex.isalpha() for box in below)
+            parts.append(lowered(separated(below, glyphs("" if are_letters else ","))))
+        if example and notation == "superscript":
+            above = raised(enclosed(example))
+            stacked = min(above.width, parts[-1].width) if below else 0
+            parts.append(above._replace(width=above.width - stacked))
+        return whole(*parts)

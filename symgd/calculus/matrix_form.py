@@ -73,7 +73,7 @@ class MatrixForm:
         """A vector's own block of the Hessian."""
         terms, parts = [], self._parts(block)
         for (z, left), (other, right) in product(block.inputs.items(), repeat=2):
-            curvature = self.slope(self._row_slope(z), other)
+            curvature = self._row_curvature(z, other)
             terms.append(self._scaled(self.algebra.gram(left, curvature, right)))
         for part in parts:
             curvature = part.at_entries(self.slope(self.slope(part.summand, ENTRY), ENTRY))
@@ -87,7 +87,7 @@ class MatrixForm:
 
     def second_partial(self, first: Expr, second: Expr) -> Expr:
         """An entry of the Hessian, for two scalar parameters."""
-        rows = self.algebra.total(self.slope(self._row_slope(first), second))
+        rows = self.algebra.total(self._row_curvature(first, second))
         penalty = self.slope(self.slope(self.statement.penalty, first), second)
         return self.tidy(add(self._scaled(rows), penalty))
 
@@ -167,6 +167,16 @@ class MatrixForm:
 
     def _row_slope(self, z: Expr) -> Expr:
         return self.tidy(self._unsimplified(self._joined, z))
+
+    def _row_curvature(self, z: Expr, other: Expr) -> Expr:
+        if not self.loss_slope.has(sympy.Piecewise):
+            return self.slope(self._row_slope(z), other)
+        # By the product rule, which keeps the long factors out of the cases, where no line breaks.
+        carrier = self.statement.carrier
+        first = self.slope(carrier, z)
+        bend = self._unsimplified(mul(self.slope(self.loss_slope, carrier), first), other)
+        rest = mul(self.statement.weight, self.loss_slope, self.slope(first, other))
+        return self.tidy(add(bend, rest))
 
     def _back(self, block: Block, z: Expr, slope: Expr) -> Expr:
         return (

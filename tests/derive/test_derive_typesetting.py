@@ -23,6 +23,7 @@ GAUSSIANS = "y = b1*exp(-b2*x) + b3*exp(-(x - b4)^2/b5^2) + b6*exp(-(x - b7)^2/b
 AWKWARD = {
     "wide": lambda: Model(GAUSSIANS).derive(),
     "wide matrix": lambda: Model(GAUSSIANS).derive("matrix"),
+    "wide cases": lambda: Model(GAUSSIANS, loss="huber").derive("matrix"),
     "wide function": lambda: symgd.derive(f"sqrt({long_formula(12, 'x^{0}')})/(1 + sin(x))"),
     "long names": lambda: Model(
         "price = w1*living_area_in_square_feet + w2*number_of_bedrooms + w3*year_of_building + b",

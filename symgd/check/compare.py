@@ -1,9 +1,10 @@
-"""Try whether two formulas are equal, and whether a difference can be trusted to be a mistake."""
+"""Try whether two formulas are equal, at random points."""
 
 from __future__ import annotations
 
 import decimal
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -12,19 +13,20 @@ from typing import NamedTuple
 import numpy as np
 
 from symgd.check import notation, values
-from symgd.check.evaluate import Evaluator
+from symgd.check.evaluate import Computer, Evaluator
 from symgd.check.layout import UNREADABLE
 from symgd.check.limits import Unreadable
 from symgd.check.lookup import Beliefs, Malformed, Trace
 from symgd.check.note import Definition, Note
 from symgd.check.points import Point, trial_points
-from symgd.check.readings import Reading
+from symgd.check.printing import latex
+from symgd.check.readings import Reading, Readings
 from symgd.check.report import CORRECT, UNCHECKED, WRONG
-from symgd.check.shapes import Shapes, definitions_used
-from symgd.check.tree import DERIVATIVES, EXAMPLE, FEATURE, Node, free_names, free_symbols
+from symgd.check.shapes import Shapes
+from symgd.check.survey import definitions_used
+from symgd.check.doubts import doubts
+from symgd.check.tree import DERIVATIVES, EXAMPLE, FEATURE, ZERO, Node, free_names, free_symbols
 from symgd.check.values import Misfit, Value, is_array, is_vector
-
-_UNIVERSAL = {"π", "e", "I", "𝟙", "σ", "δ"}
 
 
 @dataclass(frozen=True)
@@ -33,18 +35,55 @@ class Context:
 
     note: Note
     definitions: Mapping[str, Definition]
+    readings: Readings
+    recent: tuple[str, ...] = ()  # the names defined so far, latest first
     ranges: Mapping[str, tuple[int, int | None]] = field(default_factory=dict)
+    beside: Node = ZERO  # what the claim is about, which may show shapes that its sides do not
     beliefs: Beliefs = field(default_factory=dict)
+    show: Callable[[Node], str] = latex
+    compute: Computer | None = None  # gives the value of a claim that is a Python function
+    tolerance: Decimal = values.TOLERANCE
+
+    def test(self, left: Node, right: Node, place: Placer | None = None) -> Finding:
+        return self.readings.settle(lambda reading: Trial(self, left, right, reading, place).run())
+
+    def shapes(self, *trees: Node) -> Shapes:
+        return Shapes(self.note, self.definitions, list(trees), Reading({}))
 
     def names_behind(self, *trees: Node) -> set[str]:
         """The undefined names that some formulas come down to."""
         used = definitions_used(trees, self.definitions)
         names = {name for tree in trees for name in free_names(tree)}
-        for definition in used.values():
-            own = {formal.name for formal in definition.formals} - self.note.parameters
-            own -= notation.FEATURES | notation.TARGETS
+        everything = [*trees, *(definition.body for definition in used.values())]
+        nodes = [node for tree in everything for node in tree.walk()]
+        calls = Counter((n.args[0].name, len(n.args) - 1) for n in nodes if n.kind == "call")
+        uses = Counter(node.name for node in nodes if node.kind == "symbol")
+        for name, definition in used.items():
+            is_passed = calls[name, len(definition.formals)] == uses[name]
+            own = {formal.name for formal in definition.formals if is_passed}
             names |= free_names(definition.body) - own
         return names - used.keys()
+
+    def objectives(self, parameter: str = "") -> list[Node]:
+        """The defined quantities that the note could be minimising, likeliest first."""
+        note, definitions = self.note, self.definitions
+        fitted = {parameter} & note.parameters or note.parameters
+        losses = {}
+        for name in dict.fromkeys([*self.recent, *definitions]):
+            definition = definitions[name]
+            loss = Node("symbol", name=name, tex=definition.symbol.tex)
+            is_step = name[0] in "Δδ" or definition.body.has("diff", "gradient", "list", "matrix")
+            if not is_step and name not in notation.RESIDUALS and self.names_behind(loss) & fitted:
+                losses[name] = loss
+        scored = [name for name, loss in losses.items() if self.names_behind(loss) & set("yY")]
+        names = scored or list(losses)
+        inner = definitions_used((definitions[name].body for name in names), definitions)
+
+        def rank(name: str) -> tuple[bool, ...]:
+            is_prediction = not scored and self.shapes(losses[name]).is_single(losses[name])
+            return is_prediction, name in inner, name not in note.differentiated
+
+        return [losses[name] for name in sorted(names, key=rank)]
 
 
 class Sample(NamedTuple):
@@ -74,19 +113,19 @@ class Trial:
         left: Node,
         right: Node,
         reading: Reading,
-        beside: Iterable[Node] = (),
-        place: Callable[[Trial, Point], None] | None = None,
+        place: Placer | None = None,
     ):
-        """`beside` are related formulas that show shapes; `place` moves a point's parameters."""
         self.context, self.left, self.right, self.place = context, left, right, place
-        trees = [*dict.fromkeys([*beside, left, right, *context.beliefs.values()])]
+        trees = [*dict.fromkeys([context.beside, left, right, *context.beliefs.values()])]
         self.shapes = Shapes(context.note, context.definitions, trees, reading)
+        self.is_trivial = True  # so far both sides have been zero
         self.trace = Trace()
         self.steps = 0
 
     def evaluate(self, tree: Node, sample: Sample) -> Value:
         with decimal.localcontext(values.ARITHMETIC):
             evaluator = Evaluator(self.shapes, sample.point, self.context.beliefs, self.trace)
+            evaluator.compute = self.context.compute
             try:
                 scope = evaluator.scope(sample.indices, self.shapes.is_stacked(tree))
                 return evaluator.value(tree, scope)
@@ -138,11 +177,13 @@ class Trial:
                 return found.T
         raise Misfit("equate", expected, found)
 
-    def agree(self, expected: Value, found: Value) -> bool:
+    def agree(self, expected: Value, found: Value, tolerance: Decimal | None = None) -> bool:
         with decimal.localcontext(values.ARITHMETIC):
             if not is_array(expected) and not expected:
                 expected, found = found, expected
-            return values.agree(expected, self.aligned(expected, found))
+            return values.agree(
+                expected, self.aligned(expected, found), tolerance or self.context.tolerance
+            )
 
     def run(self) -> Finding:
         try:
@@ -170,6 +211,8 @@ class Trial:
                 break
         if agreed < 2:
             raise Unreadable("found no point at which both sides are defined")
+        if self.is_trivial and self.trace.doubts and not self.right.has("diff", "number"):
+            raise Unreadable(self.trace.doubts[0])
         return Finding(CORRECT)
 
     def _try(self, sample: Sample) -> Finding | None:
@@ -177,75 +220,17 @@ class Trial:
             expected = self.evaluate(self.left, sample)
         except Misfit:
             raise Malformed("the shapes on the left of this step do not fit") from None
+        misfit, is_close = None, False
         try:
             found = self.evaluate(self.right, sample)
             if self.agree(expected, found):
+                self.is_trivial &= values.largest(expected) < 1e-20
                 return None
-        except Misfit as misfit:
-            return self._differs(misfit, None)
-        return self._differs(
-            None,
-            values.largest(expected - self.aligned(expected, found)) / values.largest(expected)
-            if values.largest(expected)
-            else None,
-        )
-
-    def _differs(self, misfit: Misfit | None, error: Decimal | None) -> Finding:
-        doubt = next(self._doubts(error), "")
+            is_close = self.agree(expected, found, Decimal("0.02"))
+        except Misfit as error:
+            misfit = error
+        doubt = next(doubts(self, is_close), "")
         return Finding(UNCHECKED if doubt else WRONG, doubt, trial=self, misfit=misfit)
 
-    def _doubts(self, error: Decimal | None) -> Iterator[str]:
-        """Reasons why unequal sides may be the checker's failure to follow, and no mistake."""
-        context, shapes = self.context, self.shapes
-        for name in sorted(self.strangers()):
-            yield f"the note does not say what {name} is"
-        for name in sorted(context.names_behind(*shapes.claim)):
-            is_prediction = notation.HAT in name or name == "h"
-            if is_prediction and not shapes.is_given(name) and not self._is_target(name):
-                yield f"the note does not define {name}"
-        yield from self.trace.doubts
-        yield from shapes.doubts
-        rounded = [n.name for n in self.right.walk() if n.kind == "number" and "." in n.name]
-        if error is not None and any(len(r.lstrip("0.")) > 1 for r in rounded) and error < 0.02:
-            if any(len(r.partition(".")[2]) > 1 for r in rounded):
-                yield "the sides agree only if the decimals are rounded"
-        left = context.names_behind(self.left)
-        is_worked = any(
-            setting.name in left - {"x"} or len(left) == 1 for setting in context.note.settings
-        )
-        if left and not context.names_behind(self.right) and self.right.has("number"):
-            if is_worked or any(
-                address.examples != (2,) for address in self.trace.reads if address.examples
-            ):
-                yield "it gives a number for particular data"
-        if shapes.varies(self.left) and not shapes.is_stacked(self.left) and not self.place:
-            if (
-                not shapes.varies(self.right)
-                and not self.left.has("sum")
-                and any(map(shapes.is_data, context.names_behind(self.right)))
-                and _sums_examples(self.right)
-            ):
-                yield "the left side is for one example, and the right side for all"
 
-    def _is_target(self, name: str) -> bool:
-        """Now and then ŷ is the data and y the prediction."""
-        return (
-            name.removesuffix(notation.HAT) in self.shapes.definitions
-            or "y" not in self.shapes.names
-        )
-
-    def strangers(self) -> set[str]:
-        """The names on the right that nothing before has introduced."""
-        context, shapes = self.context, self.shapes
-        bodies = [definition.body for definition in context.definitions.values()]
-        known = context.names_behind(*(tree for tree in shapes.claim if tree != self.right))
-        known |= {name for body in bodies for name in body.names()} | _UNIVERSAL
-        known = {shapes.stored_as(name) for name in known} | shapes.sizes.keys()
-        indices = {name for s in free_symbols(self.right) for i in s.args for name in i.names()}
-        names = context.names_behind(self.right) - indices
-        plain = {name: shapes.stored_as(name.removesuffix(notation.BAR)) for name in names}
-        return {name for name in names if plain[name] not in known and name not in known}
-
-
-def _sums_examples(tree: Node) -> bool:
-    return any(n.kind == "sum" and n.args[1].name == EXAMPLE or n.name == "X" for n in tree.walk())
+Placer = Callable[[Trial, Point], None]  # moves a point's parameters before a trial

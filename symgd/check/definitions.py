@@ -8,10 +8,12 @@ from typing import NamedTuple
 from symgd.check import notation
 from symgd.check.axes import is_feature, is_target
 from symgd.check.compare import Context, Finding
-from symgd.check.diagnose import find_repair
+from symgd.check.repair import find_repair
+from symgd.check.doubts import strangers
 from symgd.check.layout import Chain, Side
 from symgd.check.note import Definition, Note, Role, is_plain, mentions
 from symgd.check.report import WRONG
+from symgd.check.spelling import PREDICTION
 from symgd.check.tree import Node, head_symbol, likeliest, symbol
 
 
@@ -26,41 +28,48 @@ def statements(note: Note) -> Iterator[Statement]:
     heads = (head_symbol(side.tree) for chain in note.chains for side in chain.sides[:-1])
     named = {head.name for head in heads if head} | {"σ", "g"} | notation.FEATURES
     defined: set[str] = set()
-    seen: set[str] = set()
+    seen = named | note.parameters | notation.COUNTS | notation.TARGETS | {"I", "𝟙"}
     for chain, role in zip(note.chains, note.roles, strict=True):
-        if role == Role.REMARK:
-            continue
-        sides, found = list(chain.sides), []
+        sides = list(chain.sides)
+        found: list[tuple[Definition, Side]] = []
         seen |= {name for side in sides[:-1] for name in side.tree.names()}
         if role in (Role.DEFINITION, Role.EQUATION):
-            if _names_the_rest(sides[-1].tree, seen | named - {"σ", "g"}, note):
-                found.append(
-                    (Definition(sides.pop().tree, sides[-1].tree, sides[-1].line), sides[-1])
-                )
-            count = _count_names(sides, defined, note)
-            heads_, sides = sides[:count], sides[count:]
-            while count and sides[1:] and _calls(sides[0].tree) - named:
-                del sides[0]  # J = Σ L(ŷ, y) = …, where L is never defined
+            count, last = _count_names(sides, defined, note), head_symbol(sides[-1].tree)
+            is_answered = count < len(sides) - 1 or chain.head.names() & defined or not count
+            if last and last.name not in seen and is_plain(sides[-1].tree) and is_answered:
+                name = sides.pop().tree  # the chain ends by giving itself a name: … = δ
+                found.append((Definition(name, sides[-1].tree, sides[-1].line), sides[-1]))
+                count = min(count, len(sides) - 1)
+            names, sides = sides[:count], sides[count:]
+            while (
+                names and sides[1:] and _leans_ahead(sides[0].tree, sides[1].tree, defined, named)
+            ):
+                del sides[0]
             body = sides[0]
-            for head in reversed(heads_):
-                if definition := _definition(head.tree, body, sides[1:]):
+            for side in reversed(names):
+                if definition := _definition(side.tree, body, sides[1:]):
                     found.append((definition, body))
-                    body = head
+                    body = side
         seen |= chain.sides[-1].tree.names()
         defined |= {definition.symbol.name for definition, _ in found}
-        yield Statement(chain, role, found, sides)
+        if role != Role.REMARK:
+            yield Statement(chain, role, found, sides)
 
 
-def _calls(tree: Node) -> set[str]:
-    return {node.args[0].name for node in tree.walk() if node.kind == "call"}
+def _leans_ahead(form: Node, following: Node, defined: set[str], named: set[str]) -> bool:
+    """Whether the next form spells out what this one only names, as in J = Σ L(ŷ, y) = …."""
+    calls = {node.args[0].name for node in form.walk() if node.kind == "call"}
+    return bool(calls - named or ({PREDICTION} & form.names()) - following.names() - defined)
 
 
-def _names_the_rest(last: Node, seen: set[str], note: Note) -> bool:
-    """Whether a chain ends by giving itself a name, as in `… = δ`."""
-    head = head_symbol(last)
-    if head is None or head.name in seen | note.parameters | {"I", "𝟙"} | notation.COUNTS:
-        return False
-    return is_plain(last) and not is_feature(head.name) and head.name not in notation.TARGETS
+def is_unnamed_solution(definition: Definition) -> bool:
+    """A closed form, such as b = Σxy / Σx², under a letter that the loss does not use."""
+    body = definition.body
+    has_means = any(name.endswith(notation.BAR) for name in body.names())
+    has_inverse = any(node.kind == "pow" and node.args[0].has("transpose") for node in body.walk())
+    has_ratio = any(node.kind == "div" and node.args[1].has("sum") for node in body.walk())
+    is_coefficient = definition.symbol.name[0] in notation.WEIGHTS - {"W"} | set("amα")
+    return is_coefficient and (has_means or has_inverse or has_ratio)
 
 
 def _count_names(sides: list[Side], defined: set[str], note: Note) -> int:
@@ -86,6 +95,18 @@ def _definition(head: Node, body: Side, others: list[Side]) -> Definition | None
     return Definition(head, tree, body.line, tuple(side.tree for side in others))
 
 
+def is_another_thing(finding: Finding) -> bool:
+    """Whether unequal forms of a definition use other symbols, and no small edit joins them."""
+    trial = finding.trial
+    assert trial
+    left, right = (
+        set(map(trial.shapes.stored_as, trial.context.names_behind(side)))
+        - trial.shapes.sizes.keys()
+        for side in (trial.left, trial.right)
+    )
+    return left != right and not finding.misfit and find_repair(trial) is None
+
+
 def is_new_definition(
     context: Context, new: Definition, finding: Finding, prose: str
 ) -> bool | None:
@@ -95,7 +116,7 @@ def is_new_definition(
     is_rewriting, is_fresh = mentions(prose, "rewriting"), mentions(prose, "fresh start")
     if finding.trial is None:
         return True if is_fresh and not is_rewriting else None
-    if finding.trial.strangers() or (after - before) & (fitted | notation.POSITIVE):
+    if strangers(finding.trial) or (after - before) & (fitted | notation.POSITIVE):
         return True
     if finding.verdict != WRONG or (before - after) & (fitted | notation.POSITIVE):
         return True if not is_rewriting or finding.verdict == WRONG else None

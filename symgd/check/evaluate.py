@@ -14,7 +14,7 @@ from symgd.check import values
 from symgd.check.limits import MAX_EXPONENT, MAX_STEPS, MAX_TERMS, Unreadable
 from symgd.check.lookup import Lookup, Scope
 from symgd.check.printing import latex
-from symgd.check.shapes import BATCH
+from symgd.check.sizes import BATCH
 from symgd.check.tree import EXAMPLE, OMITTED, Node, free_names, head_symbol, integer, likeliest
 from symgd.check.values import ONE, STEP, ZERO, Misfit, Value, entrywise, is_array, is_vector
 
@@ -22,7 +22,12 @@ _RELATIONS = {"=": operator.eq, "≠": operator.ne, "<": operator.lt, ">": opera
 _RELATIONS |= {"≤": operator.le, "≥": operator.ge}
 
 
+Computer = Callable[[str, Callable[[Node], Value]], Value]
+
+
 class Evaluator(Lookup):
+    compute: Computer | None = None
+
     def value(self, node: Node, scope: Scope) -> Value:
         self.steps += 1
         if self.steps > MAX_STEPS:
@@ -38,6 +43,10 @@ class Evaluator(Lookup):
         raise Unreadable(node.name or "cannot read this formula")
 
     _dots = _run = _omitted = _relation = _optimum = _unreadable
+
+    def _computed(self, node: Node, scope: Scope) -> Value:
+        assert self.compute
+        return self.compute(node.name, partial(self.value, scope=scope._replace(stacked=True)))
 
     def _number(self, node: Node, scope: Scope) -> Value:
         return Decimal(node.name)
@@ -81,7 +90,7 @@ class Evaluator(Lookup):
             return values.inverse(base)
         if not is_vector(base):
             raise Unreadable("the only power of a matrix that is read is its inverse")
-        if exponent == 2 and self.shapes.reading.choose(node, [True, False]):
+        if exponent == 2 and self.shapes.squares_are_norms():
             return (base * base).sum() + ZERO
         return entrywise(values.power, base, exponent)
 
@@ -131,10 +140,10 @@ class Evaluator(Lookup):
         return left if self._is_positive(kink, left - right) == is_max else right
 
     def _cases(self, node: Node, scope: Scope) -> Value:
-        if scope.stacked:
+        tested = (operand for condition in node.args[1::2] for operand in condition.args[:1])
+        if scope.stacked and any(is_array(self.value(operand, scope)) for operand in tested):
             rows = (scope._replace(stacked=False, example=row) for row in scope.rows)
-            if self.shapes.varies(node):
-                return values.column([self._cases(node, row) for row in rows])
+            return values.column([self._cases(node, row) for row in rows])
         for result, condition in zip(node.args[::2], node.args[1::2], strict=True):
             if condition == OMITTED or self._holds(condition, scope):
                 return self.value(result, scope)
@@ -178,6 +187,10 @@ class Evaluator(Lookup):
             if is_vector_sum and is_vector(whole := self._entries(body, scope)):
                 yield from whole.flat
                 return
+        if len(scope.rows) < self.point.examples and not (
+            scope.count or self.shapes.is_fitted(body)
+        ):
+            scope = scope._replace(rows=range(1, self.point.examples + 1))  # the total weight
         for at in self._range(over_examples, first, last, scope):
             inner = scope._replace(indices={**scope.indices, letter: at})
             yield self.value(
@@ -200,8 +213,10 @@ class Evaluator(Lookup):
                 return whole
         if over_examples and from_start and integer(last) == self.point.examples:
             return whole
-        is_open = last == OMITTED or last.names() & self.shapes.shared_sizes
+        is_open = last == OMITTED or last.names() & self.shapes.extent.shared
         start = whole.start if first == OMITTED else self.position(first, scope)
+        if start == 0 and first == OMITTED and self.shapes.extent.writes_intercept:
+            start = self.shapes.reading.choose("start of a bare sum", [1, 0])
         stop = whole.stop if is_open else self.position(last, scope) + 1
         if stop - start > MAX_TERMS:
             raise Unreadable(f"a sum has more than {MAX_TERMS:,} terms")
@@ -244,6 +259,9 @@ class Evaluator(Lookup):
         whole = self.value(body, scope._replace(stacked=self.shapes.is_stacked(body)))
         return self.select(whole, [(index.name, self.index(index, scope)) for index in indices])
 
+    def _count(self, node: Node, scope: Scope) -> Value:
+        return Decimal(len(scope.rows))
+
     def _rows(self, node: Node, scope: Scope) -> Value:
         """A loss on the batch, one row or none; with its count of rows changed, or not."""
         which, recount = node.name.split()
@@ -260,6 +278,10 @@ class Evaluator(Lookup):
             return self.value(belief, scope._replace(stacked=self.shapes.is_stacked(belief)))
         if self.beliefs and variable.kind == "list":
             return self._list(Node("list", *(Node("diff", body, v) for v in variable.args)), scope)
+        if variable.kind in ("pow", "function") and len(inner := set(variable.symbols())) == 1:
+            above, below = (Node("diff", part, *inner) for part in node.args)  # as by σ²
+            if variable.names().isdisjoint(self.shapes.definitions):
+                return self.value(Node("div", above, below), scope)
         places = self.places(variable, body, scope)
         slope = partial(self._slope, partial(self.value, body), scope)
         slopes = entrywise(slope, places)

@@ -99,12 +99,15 @@ def _statements(tokens: list[Token]) -> Iterator[tuple[str, list[Token]]]:
     """Split a block where one statement ends and the next begins."""
     current: list[Token] = []
     joint, in_comment = "", False
-    for separators, run in _runs(_open_systems(tokens)):
+    for separators, run in _runs(_without_rule_names(_open_systems(tokens))):
         kinds = [token.kind for token in separators]
         words = [token.text for token in separators if token.kind == "BREAK"]
         related = _has_relation(run)
         if "ROW" in kinds:
-            in_comment = False
+            in_comment, words = False, words if run[0].kind != "RELATION" else []
+            if current and joint and run[0].kind == "RELATION" and joint != "⇒":
+                yield joint, _trimmed(current)  # a remark that ended the row before
+                joint, current = "", []
         elif current and _has_relation(current) and _starts_comment(kinds, run, related):
             in_comment = True
         if in_comment and not (related and _is_index_range(run)):
@@ -113,8 +116,6 @@ def _statements(tokens: list[Token]) -> Iterator[tuple[str, list[Token]]]:
             current += [token for token in separators if token.kind == "COMMA" != run[0].kind][
                 : run[0].kind != "RELATION" and "ROW" not in kinds
             ]
-            current += run
-        elif current and "⇒" not in words and "ROW" in kinds and run[0].kind == "RELATION":
             current += run
         else:
             if current:
@@ -146,7 +147,11 @@ def _continues(current: list[Token], kinds: list[str], run: list[Token], related
     if run[0].kind in ("SIGN", "TIMES"):
         # A row such as "-2x = 0" is an equation of its own, unless it is aligned as a remainder.
         return not related or run[0].text != "-" or kinds[-1] != "ROW"
-    return "ROW" not in kinds and not (related and _has_relation(current)) and "GAP" not in kinds
+    if "ROW" in kinds:
+        return (
+            kinds[-1] == "GAP" and not related and _has_relation(current)
+        )  # an indented remainder
+    return not (related and _has_relation(current)) and "GAP" not in kinds
 
 
 def _is_stop(token: Token) -> bool:
@@ -206,17 +211,32 @@ def _open_systems(tokens: list[Token]) -> list[Token]:
         elif token.kind == "END" and starts:
             start = starts.pop()
             braced = start > 0 and result[start - 1][:2] == ("OPEN", "{")
-            before = result[start - 1 - braced] if start > braced else None
-            is_value = before is not None and before.kind in ("RELATION", "SIGN", "TIMES", "RBRACE")
-            if _has_relation(result[start + 1 : -1]) and not (
-                is_value and (braced or token.text == "cases")
-            ):
+            if _is_system(result[start + 1 : -1]):
                 row = token._replace(kind="ROW")
                 result[start - braced :] = [row, *result[start + 1 : -1], row]
             else:
                 kind = "cases" if braced or token.text == "cases" else "matrix"
                 result[start - braced : start + 1] = [result[start]._replace(text=kind)]
     return result
+
+
+def _is_system(inside: list[Token]) -> bool:
+    """Whether an environment starts with an equation, and not with a value."""
+    _, first = next(_runs(inside), ([], []))
+    return any(token.kind == "RELATION" and token.text.endswith("=") for token in first)
+
+
+def _without_rule_names(tokens: list[Token]) -> list[Token]:
+    """Drop `&& \\text{chain rule}` from a row that ends inside a bracket."""
+    kept: list[Token] = []
+    environments, in_comment = 0, False
+    for at, (depth, token) in enumerate(_depths(tokens)):
+        environments += (token.kind == "BEGIN") - (token.kind == "END")
+        if depth and not environments and [t.kind for t in tokens[at : at + 2]] == ["CELL"] * 2:
+            in_comment = True
+        in_comment &= token.kind != "ROW"
+        kept += [] if in_comment else [token]
+    return kept
 
 
 def _sides(tokens: list[Token], cell: int | None) -> list[Side]:

@@ -229,10 +229,11 @@ def _word(word: str, line: int) -> Iterator[Token]:
 
 def _text(text: str, line: int) -> Iterator[Token]:
     """A phrase is a name, unless it joins or comments on formulas."""
-    text = re.sub(r"\\[ ,;]|~", " ", text).strip()
+    padded = re.sub(r"\\[ ,;]|~", " ", text)
+    text = padded.strip().replace("\\", "")
     if connective := notation.CONNECTIVES.match(text):
         yield Token("BREAK", connective[0].lower(), line)
-    elif text.endswith((":", "：")):
+    elif text.endswith((":", "：")) or (padded != text and " " in text):
         yield Token("BREAK", ":", line)
     elif text:
         yield from _word(text, line)

@@ -8,6 +8,7 @@ MAX_NESTING = 50
 MAX_EXPANSION = 200_000  # tokens that macros may add to one formula, and ten times that to a note
 MAX_EXPONENT = 10_000
 MAX_TERMS = 20_000  # in one sum
+MAX_PARAMETERS = 24  # of a loss whose optimum a claim is about
 MAX_STEPS = 3_000_000  # to evaluate one side of an equation at one point
 
 

@@ -16,7 +16,9 @@ from symgd.check.layout import UNREADABLE
 from symgd.check.limits import Unreadable
 from symgd.check.note import Definition
 from symgd.check.points import Address, Point
-from symgd.check.shapes import ALL_TRANSPOSED, BATCH, COLUMNS, Shapes, definitions_used
+from symgd.check.shapes import ALL_TRANSPOSED, COLUMNS, Shapes
+from symgd.check.sizes import BATCH
+from symgd.check.survey import definitions_used
 from symgd.check.tree import EXAMPLE, FEATURE, Node, free_symbols, head_symbol, likeliest, symbol
 from symgd.check.values import ONE, ZERO, Misfit, Value, entrywise, is_array, is_vector
 
@@ -60,9 +62,9 @@ class Lookup:
         self._known: dict[object, Value] = {}
         self.features = range(0)
         plain = self.scope({}, stacked=False)
-        lasts = [self.position(last, plain) for last in shapes.last_features]
-        last = shapes.fixed_features or max(lasts, default=point.features)
-        self.features = range(shapes.first_feature, last + 1)
+        lasts = [self.position(last, plain) for last in shapes.extent.last_features]
+        last = shapes.extent.fixed_features or max(lasts, default=point.features)
+        self.features = range(shapes.extent.first_feature, last + 1)
 
     def value(self, node: Node, scope: Scope) -> Value:
         raise NotImplementedError
@@ -134,7 +136,8 @@ class Lookup:
         """`entry` at each number of an undefined symbol that its indices leave open."""
         shapes = self.shapes
         axes, name = shapes.axes(given.name), shapes.stored_as(given.name)
-        if is_feature(name) and FEATURE not in axes and not given.features:
+        is_design = FEATURE in axes and scope.stacked and not given.examples
+        if is_feature(name) and not (shapes.many_features or is_design or given.features):
             given = given._replace(features=(1,))
         is_single = not scope.stacked or (given.name == "x" and "x" in shapes.note.variables)
         if axes.count(EXAMPLE) == 1 and not given.examples and is_single:
@@ -173,7 +176,7 @@ class Lookup:
         pair = examples if len(examples) == 2 else features if len(features) == 2 else None
         if name == "𝟙" or (pair and name in ("I", "δ")):
             return ZERO if pair and pair[0] != pair[1] else ONE
-        if features == (0,) and is_feature(name) and self.shapes.has_constant_feature:
+        if features == (0,) and is_feature(name) and self.shapes.extent.has_constant_feature:
             return ONE
         if len(examples) == 2 and name in ("w", "W"):
             on_diagonal = examples[0] == examples[1]
@@ -181,7 +184,7 @@ class Lookup:
         if number is None:
             if pair and pair[0] > pair[1] and self.shapes.note.says("symmetric"):
                 return self._entry_at(Address(name, examples[::-1], features[::-1]), scope)
-            number = self.point.numbers[address] = self.point.draw(address, self.shapes.note.labels)
+            number = self.point.numbers[address] = self.point.draw(address, self.shapes.note)
         self.trace.reads.add(address)
         for place, step in scope.nudges:
             if place == address:
@@ -201,8 +204,6 @@ class Lookup:
             return self._grid(
                 given._replace(examples=examples), scope, lambda at: self._entry_at(at, scope)
             )
-        if head.name == "σ" or (head.name == "g" and self.shapes.note.says("sigmoid")):
-            return self.value(Node("function", *arguments, name="sigmoid"), scope)
         raise Unreadable(f"the note does not define {head.tex}")
 
     def _defined(self, given: Address, arguments: tuple[Node, ...], scope: Scope) -> Value:

@@ -242,6 +242,8 @@ class Reader:
                     outer += [Node("prime", look)] * look.name.count("'")
                 else:
                     name, tex = f"{name}_{''.join(label) or look.name}", f"{tex}^{{{_spell(look)}}}"
+            elif script.kind == "sup" and look.name == "2" and name in self.known.squares:
+                name, tex = name + "²", tex + "^2"
             elif script.kind != "sub":
                 outer.append(script)
             elif self._is_partial(base.name, label, look):

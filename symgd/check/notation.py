@@ -42,9 +42,9 @@ _SPELLINGS = {
     ("RELATION", "≠"): r"\ne \neq ≠",
     ("RELATION", "∈"): r"\in ∈",
     ("RELATION", "~"): r"\sim",
-    ("RELATION", "→"): r"\to \rightarrow \mapsto →",
+    ("RELATION", "→"): r"\to \mapsto",
     ("BREAK", "⇒"): r"\Rightarrow \implies \Longrightarrow \iff \Leftrightarrow \therefore "
-    r"\Longleftrightarrow \longrightarrow ⇒ ⟹ ⇔",
+    r"\Longleftrightarrow \longrightarrow \rightarrow → ⇒ ⟹ ⇔",
     ("BREAK", "for"): r"\forall ∀",
     ("BREAK", "since"): r"\because",
     ("GAP", ""): r"\quad \qquad \hfill",
@@ -118,6 +118,7 @@ WEIGHTS = _words("θ Θ w W β ω b")
 COUNTS = _words("m n N M")
 INDICES = _words("i j k l n t")
 NOISE = _words("ε e u")
+RESIDUALS = NOISE | _words("r error err")
 POSITIVE = _words("α η λ δ τ γ σ ρ")
 FUNCTION_LETTERS = _words("f g h F J L ℓ σ φ ψ")
 
@@ -126,7 +127,7 @@ CUES = {
     "ascent": r"ascent|maximi[sz]|likelihood|上升|最大|似然|vraisemblance|verosimilitud|правдоподоб",
     "absorbed": r"absorb|fold\w* (\w+ ){0,3}into|constant factor|吸收|并入",
     "symmetric": r"symm?[eé]tri|sim[eé]tric|diagonal|covariance|对称|對稱|对角|симметр",
-    "one example": r"single|one (training )?(example|sample|point|row|observation)|stochastic|sgd"
+    "one example": r"single|(?<!t )\bone (training )?(example|sample|point|row|observation)|stochastic|sgd"
     r"|单个|一个样本|随机梯度",
     "ones": r"column of (all )?(ones|1)|ones column|全为? ?1|一列 ?1",
     "aside": r"\bOLS\b|ordinary|unregulari|unpenali|recall|compare|reduces to|special case|普通",
@@ -137,3 +138,5 @@ CUES = {
     "fresh start": r"(^|\n)#|\\(sub)*section|\\paragraph|\\item|defin|instead|convenien|\blet\b"
     r"|suppose|consider|another|example|exercise|sometimes|often|alternativ|average|定义|方便",
 }
+
+ABSORBABLE = "the direction is right, so a learning rate can absorb it"

@@ -24,7 +24,7 @@ from symgd.check.tree import (
     symbol,
     total,
 )
-from symgd.check.vocabulary import Vocabulary, factors, letters, unwind
+from symgd.check.vocabulary import Vocabulary, factors, items, letters, unwind
 
 _INTERMEDIATES = set("hzerpusv")
 
@@ -54,13 +54,15 @@ class Definition:
 
 
 class Note:
-    def __init__(self, passages: list[Passage]):
+    def __init__(self, passages: list[Passage], parameters: set[str] | None = None):
+        """`parameters` are given if a model names them, and otherwise learnt from the note."""
         chains = read_chains(passages)
         self.prose = " ".join(passage.prose for passage in passages)
         self._cues: dict[str, bool] = {}
         self.dimensions: list[list[str]] = []  # the letters of each "m × n"
-        self.declared: dict[str, int] = {}  # how many axes a name is said to have
-        self.labels: tuple[int, ...] = ()  # the values that the target is said to take
+        self.declared: dict[str, tuple[str, ...]] = {}  # the sizes that a name is said to have
+        self.labels: dict[str, tuple[int, ...]] = {}  # the values that a target is said to take
+        self.positive = set(notation.POSITIVE)
         self.settings: dict[Node, Node] = {}
         self.has_constant_feature = bool(re.search(notation.CUES["ones"], self.prose, re.I))
         self.chains = self._without_remarks(chains)
@@ -71,8 +73,8 @@ class Note:
             _open_optimum(chain)
             drop_time(chain)
         unify_names(self.chains)
-        self.variables = variables_of(self.chains)
-        self.parameters = self._find_parameters()
+        self.variables = variables_of(self.chains) | (parameters or set())
+        self.parameters = parameters or self._find_parameters()
         self._separate_model_from_data()
         trees = [side.tree for chain in self.chains for side in chain.sides]
         axes = Axes(trees, self.parameters & (self.variables | set("θβΘ")) - {"x", "X"})
@@ -99,7 +101,7 @@ class Note:
             elif chain.is_equation or chain.head.has("function") and "min" in repr(chain.head):
                 equations.append(chain)
             if len(chain.sides) > 1 and chain.sides[-1].relation == "∈":
-                self._learn_set(unwind(chain.head)[0].name, chain.sides.pop().tree)
+                self._learn_set(chain.head, chain.sides.pop().tree)
         return equations
 
     def _learn_dimensions(self, look: Node) -> None:
@@ -109,76 +111,102 @@ class Note:
                 self.dimensions.append(letters(node))
                 self.has_constant_feature |= parts[2].kind == "group"
 
-    def _learn_set(self, name: str, look: Node) -> None:
+    def _learn_set(self, members: Node, look: Node) -> None:
         base, scripts = unwind(look)
-        if base.name == "ℝ" or base.name == "R":
-            sizes = factors(scripts[-1].args[-1]) if scripts else ()
-            self.declared[name] = sum(size.name not in ("×", "1", "+") for size in sizes)
-        elif is_target(name) and base.kind == "group" and base.name == "{":
-            self.labels = (-1, 1) if base.has("term") else (0, 1)
-            self.labels = () if base.has("dots") else self.labels
+        for name, indices in map(unwind, items(members)):
+            if base.name in ("ℝ", "R") and scripts and not (indices and is_target(name.name)):
+                sizes = [
+                    size for size in factors(scripts[-1].args[-1]) if size.name not in ("×", "1")
+                ]
+                self.declared[name.name] = tuple(_size_name(size) for size in sizes)
+            elif is_target(name.name) and base.name == "{" and not base.has("dots"):
+                self.labels[name.name.lower()] = (-1, 1) if base.has("term") else (0, 1)
 
     def _find_parameters(self) -> set[str]:
         """The names that are fitted, as opposed to defined: `b = …` solves for one of these."""
-        candidates = (self.variables | notation.WEIGHTS | set("acm")) - _INTERMEDIATES
-        if self.variables & set("θβw"):
-            candidates -= {"W"} - self.variables  # it weighs the examples
-        found = self.variables & set("θΘwβ")
-        defined = set()
+        variables = self.variables
+        usual = set() if variables and variables <= set("xyz") else notation.WEIGHTS | set("acm")
+        if variables & set("θβw"):
+            usual -= {"W"}  # it weighs the examples
+        found, defined, seen = variables & set("θΘwβ"), set(), set()
         for chain in self.chains:
             head = head_symbol(chain.head)
-            if is_update(chain) and head and head.name not in defined:
-                found.add(head.name)
-            elif head and head.name not in found and any(s.tree.names() for s in chain.sides[1:]):
-                defined.add(head.name)
+            if head and head.name not in found | defined and chain.sides[1:]:
+                right = chain.sides[-1].tree
+                is_solved = head.name in variables & seen and right.has("div") and right.has("sum")
+                if is_update(chain) or is_solved:
+                    found.add(head.name)
+                elif right.names():
+                    defined.add(head.name)
             for side in chain.sides:
-                names = free_names(side.tree) - _bounds(side.tree)
-                has_features = any(map(is_feature, names))
-                for name in names & candidates - defined:
-                    if name in notation.WEIGHTS or (has_features and not is_target(name)):
-                        found.add(name)
-        found -= (
-            notation.COUNTS - self.variables if "c" not in found and "b" not in found else set()
+                names = free_names(side.tree) - _bounds(side.tree) - defined - _INTERMEDIATES
+                seen |= names
+                if any(map(is_feature, names)):
+                    found |= {name for name in names & (variables | usual) if not is_target(name)}
+                found |= names & usual & notation.WEIGHTS
+        products = (
+            n for c in self.chains for s in c.sides for n in s.tree.walk() if n.kind == "mul"
         )
-        return (found | self.variables - defined) - ({"x", "X"} - self.variables)
+        if not any(
+            [factor.name for factor in node.args] in (["m", "x"], ["m", "X"]) for node in products
+        ):
+            found -= {"m"} - variables  # a count, not a slope
+        return (found | variables - defined) - ({"x", "X"} - variables)
 
     def _separate_model_from_data(self) -> None:
         """In `y = mx + b` the y is the prediction, though the loss uses y for the data."""
         for chain in list(self.chains):
-            head = chain.head
-            if head.kind != "symbol" or head.name not in notation.TARGETS or not chain.sides[1:]:
+            head = head_symbol(chain.head)
+            if (
+                head is None
+                or head.name in self.parameters
+                or not chain.sides[1:]
+                or is_update(chain)
+            ):
                 continue
             body = likeliest(chain.sides[1].tree)
-            names = body.names()
-            if not names & self.parameters or body.has("list", "matrix"):
+            if not body.names() & self.parameters or body.has("list", "matrix", *DERIVATIVES):
                 continue
-            prediction = Node("symbol", *head.args, name=PREDICTION, tex=r"\hat{y}")
+            is_y = head.name in notation.TARGETS
+            prediction = Node(
+                "symbol",
+                *head.args,
+                name=PREDICTION if is_y else head.name + notation.HAT,
+                tex=rf"\hat{{{head.tex}}}",
+            )
             noise = body.args[-1] if body.kind == "add" else None
-            if noise and noise.kind == "symbol" and noise.name in notation.NOISE:
+            if is_y and noise and noise.kind == "symbol" and noise.name in notation.NOISE:
                 rest = total(*body.args[:-1])
                 chain.sides[0].tree, chain.sides[1].tree = noise, total(head, negated(rest))
                 del chain.sides[2:]
                 self._define_prediction(prediction, rest, chain)
-            elif self._is_data(head.name, chain):
+            elif self._is_data(head.name, body, is_y):
                 self._define_prediction(prediction, body, chain)
                 self.chains.remove(chain)
 
-    def _is_data(self, name: str, model: Chain) -> bool:
-        """Whether some other formula sets this name against the model."""
+    def _is_data(self, name: str, model: Node, is_target: bool) -> bool:
+        """Whether some loss takes the model away from this name."""
         heads = {head.name for chain in self.chains if (head := head_symbol(chain.head))}
-        model_names = (heads | self.parameters | {PREDICTION}) - {name}
+        predictions = {name + notation.HAT} | (heads | self.parameters if is_target else set()) - {
+            name
+        }
         for chain in self.chains:
-            if chain is not model and not chain.head.has(*DERIVATIVES):
-                for node in (node for side in chain.sides[1:] for node in side.tree.walk()):
-                    if node.kind == "add" and any(term.names() & {name} for term in node.args):
-                        others = (term for term in node.args if name not in term.names())
-                        if any(term.names() & model_names for term in others):
-                            return True
+            sides = () if chain.head.has(*DERIVATIVES) else chain.sides[1:]
+            squared = (
+                n for side in sides for n in side.tree.walk() if is_target or n.kind == "pow"
+            )
+            for node in (likeliest(n.args[0]) if n.kind == "pow" else n for n in squared):
+                if node.kind == "add" and name in node.names():
+                    others = {
+                        n for term in node.args if name not in term.names() for n in term.names()
+                    }
+                    if others & predictions or others >= model.names():
+                        return True
         return False
 
     def _define_prediction(self, head: Node, body: Node, beside: Chain) -> None:
         heads = (head_symbol(chain.head) for chain in self.chains)
-        if not any(other and other.name == PREDICTION for other in heads):
+        if not any(other and other.name == head.name for other in heads):
             line, cell = beside.sides[0].line, beside.sides[0].cell
             sides = [Side("", head, line, cell), Side("=", body, line, cell)]
             self.chains.insert(self.chains.index(beside), Chain(sides, beside.block))
@@ -190,6 +218,9 @@ class Note:
             return Role.REMARK
         if is_update(chain):
             return Role.UPDATE
+        if chain.head.kind == "transpose" and (inner := head_symbol(chain.head.args[0])):
+            if _lists_the_usual(inner, trees[1], self.parameters):
+                return Role.REMARK
         if head is None or not is_plain(chain.head):
             return Role.EQUATION
         if all(head_symbol(tree) for tree in trees[:-1]) and _is_constant(trees[-1]):
@@ -205,6 +236,11 @@ class Note:
         is_list = trees[1].has("list", "matrix")
         is_solved = head.name in self.parameters and chain.head.kind == "symbol" and not is_list
         return Role.SOLUTION if is_solved else Role.DEFINITION
+
+
+def _size_name(look: Node) -> str:
+    """ "m" for m, "n+" for n + 1, and "3" for 3."""
+    return "".join(letters(look)) + "+" * look.has("term") or look.name
 
 
 def mentions(prose: str, cue: str) -> bool:

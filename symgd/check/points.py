@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NamedTuple
 
-from symgd.check import notation
-from symgd.check.axes import is_target
+from symgd.check.note import Note
 from symgd.check.shapes import Shapes
 
 
@@ -32,14 +31,14 @@ class Point:
     digits: int = 4
     numbers: dict[Address, Decimal] = field(default_factory=dict, compare=False)
 
-    def draw(self, address: Address, labels: tuple[int, ...]) -> Decimal:
+    def draw(self, address: Address, note: Note) -> Decimal:
         """The same number for the same address, whatever was asked before."""
         digest = hashlib.blake2b(f"{self.seed}{tuple(address)}".encode(), digest_size=8).digest()
         bits = int.from_bytes(digest)
-        if labels and is_target(address.name) and notation.HAT not in address.name:
+        if labels := note.labels.get(address.name):
             return Decimal(labels[(sum(address.examples) + self.seed + (self.sign < 0)) % 2])
         size = Decimal(bits // 2 % 10**6) / 10**6 * Decimal("0.8") + Decimal("0.1")
-        if self.sign and address.name not in notation.POSITIVE:
+        if self.sign and address.name not in note.positive:
             size *= self.sign * (-2 if bits % 2 else 2)
         return round(size * self.scale, self.digits) or Decimal("0.5")
 
@@ -75,9 +74,9 @@ def _sized(
     digits: int = 4,
     roomy: bool = True,
 ) -> Point:
-    chosen = shapes.fixed_features or features + max(0, shapes.least_features - 2)
+    chosen = shapes.extent.fixed_features or features + max(0, shapes.extent.least_features - 2)
     if roomy and features < chosen <= 20:
         examples += chosen - features  # enough rows to determine every parameter
     if chosen > 20:
         scale /= 10  # so that a long sum does not saturate a link
-    return Point(shapes.fixed_examples or examples, chosen, batch, seed, scale, sign, digits)
+    return Point(shapes.extent.fixed_examples or examples, chosen, batch, seed, scale, sign, digits)

@@ -17,8 +17,7 @@ def latex(node: Node) -> str:
         case "symbol":
             return (node.tex or ("q" if node.name[0] == "…" else node.name)) + _scripts(args)
         case "add":
-            terms = (_bracketed(arg, ("add",)) for arg in args)
-            return " + ".join(terms).replace("+ -", "- ")
+            return " + ".join(map(latex, args)).replace("+ -", "- ")
         case "neg":
             return "-" + _bracketed(args[0], _LOOSE)
         case "mul":
@@ -119,3 +118,43 @@ def _base(node: Node) -> str:
 def _bracketed(node: Node, kinds: tuple[str, ...]) -> str:
     ends_open = node.kind == "mul" and "sum" in kinds and likeliest(node.args[-1]).kind in kinds[3:]
     return f"({latex(node)})" if node.kind in kinds or ends_open else latex(node)
+
+
+def formula(node: Node) -> str:
+    """A tree as formula text, for claims that were written that way."""
+
+    def inside(part: Node, *loose: str) -> str:
+        return f"({formula(part)})" if part.kind in ("add", *loose) else formula(part)
+
+    args = node.args
+    match node.kind:
+        case "symbol" | "computed":
+            return node.tex or node.name
+        case "add":
+            return " + ".join(map(formula, args)).replace("+ -", "- ")
+        case "neg":
+            return "-" + inside(args[0], "neg")
+        case "mul" if "transpose" in [arg.kind for arg in args[:-1]]:
+            at = [arg.kind for arg in args].index("transpose")
+            dot = Node("function", *args[at].args, args[at + 1], name="dot")
+            return formula(node.with_args(*args[:at], dot, *args[at + 2 :]))
+        case "mul":
+            text = "*".join(inside(arg, "neg") for arg in args)
+            return text.replace("*1/", "/")
+        case "div":
+            return f"{inside(args[0])}/{inside(args[1], 'mul', 'div', 'neg')}"
+        case "pow":
+            return "^".join(inside(arg, "mul", "div", "neg", "pow") for arg in args)
+        case "sum" | "function":
+            arguments = args[:1] if node.kind == "sum" else args
+            return f"{node.name or 'sum'}({', '.join(map(formula, arguments))})"
+        case "cases":
+            pairs = zip(args[::2], args[1::2], strict=True)
+            cases = (
+                formula(a) + (" otherwise" if b == OMITTED else f" if {formula(b)}")
+                for a, b in pairs
+            )
+            return f"({', '.join(cases)})"
+        case "relation":
+            return f" {node.name} ".join(map(formula, args))
+    return formula(args[0]) if args else node.name

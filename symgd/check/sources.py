@@ -18,7 +18,7 @@ _OPENER = re.compile(
     r"""(?P<macro>\\(?:(?:re)?newcommand|providecommand|DeclareMathOperator|def)(?![a-zA-Z]))
       | \\begin\{(?P<environment>(?:equation|align|aligned|alignat|flalign|gather|gathered
                                    |multline|eqnarray|displaymath|math|split|dmath)\*?)\}
-      | (?P<delimiter>\$\$|\$`|\$|\\\\?\(|\\\[|\\\\\[(?![\d.]+[a-z]{2}\]))
+      | \\?(?P<display>\$\$)|(?P<delimiter>\$`|\$|\\\\?\(|\\\[|\\\\\[(?![\d.]+[a-z]{2}\]))
       | \\.""",
     re.VERBOSE,
 )
@@ -121,7 +121,7 @@ def _extent(text: str, opener: re.Match[str], absent: set[str]) -> tuple[int, in
     if opener["environment"]:
         closer = rf"\end{{{opener['environment']}}}"
     else:
-        closer = _CLOSERS.get(opener["delimiter"], opener["delimiter"])
+        closer = opener["display"] or _CLOSERS.get(opener["delimiter"], "")
     if not closer or closer in absent:
         return None
     stop = text.find(closer, start)

@@ -145,3 +145,4 @@ def free_names(node: Node) -> set[str]:
 
 ZERO, ONE, TWO = number(0), number(1), number(2)
 OMITTED = Node("omitted")  # a bound of a sum that the author left out
+ALL_ROWS = (Node("index", symbol("·"), name=EXAMPLE), OMITTED, OMITTED)  # the range of a bare sum

@@ -17,6 +17,7 @@ Value = Any  # a Decimal, or an array of them; a vector is a column or a row
 # A central difference with this step is exact to 30 digits, and can be nested four deep.
 ARITHMETIC = decimal.Context(prec=90, Emax=10**9, Emin=-(10**9))
 STEP = Decimal("1e-15")
+TOLERANCE = Decimal("1e-16")
 ZERO, ONE = Decimal(0), Decimal(1)
 
 
@@ -155,7 +156,9 @@ def largest(value: Value) -> Decimal:
     return max(map(abs, value.flat), default=ZERO) if is_array(value) else abs(value)
 
 
-def agree(left: Value, right: Value, tolerance: Decimal = Decimal("1e-16")) -> bool:
+def agree(left: Value, right: Value, tolerance: Decimal = TOLERANCE) -> bool:
     """For values of the same shape. The floor absorbs the error of a difference quotient."""
-    allowed = tolerance * max(largest(left), largest(right)) + Decimal("1e-22")
+    allowed = tolerance * max(largest(left), largest(right)) + min(
+        tolerance / 10**6, Decimal("1e-12")
+    )
     return bool(largest(left - right) <= allowed)

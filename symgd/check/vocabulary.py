@@ -71,6 +71,7 @@ class Vocabulary:
         self.defined: set[str] = set()
         self.variables: set[str] = set()
         self.shorthands: set[str] = set()  # the w of "dw = …"
+        self.squares: set[str] = set()  # the χ of "χ² = …"
         self.primes_transpose = False
         for chain in chains:
             if chain.is_equation:
@@ -83,7 +84,11 @@ class Vocabulary:
         base = unwind(head[0])[0]
         if base.kind != "name" or len(head) > 2:
             return
-        if len(head) == 1:
+        if head[0].kind == "sup" and head[0].args == (base, Node("number", name="2")):
+            self.squares |= {base.name} & set("χRrsS")
+            if head[1:] and (names := plain_names(head[1])):
+                self.functions[base.name + "²"].update(names)
+        elif len(head) == 1:
             self.defined.add(base.name)
         elif base.name == "d" and unwind(head[1])[0].kind == "name":
             self.shorthands.add(unwind(head[1])[0].name)

@@ -59,7 +59,9 @@ class Axes:
         letters = {name for side in sides for at in _indices(side) for name in at.names()}
         free = {letter: self._axis(letter, sides) for letter in letters}
         has_rows = any(
-            is_target(node.name) and node.args and integer(node.args[0].args[0]) is not None
+            (is_target(node.name) or node.name in self._per_example)
+            and node.args
+            and integer(node.args[0].args[0]) is not None
             for side in sides
             for node in side.symbols()
         )

@@ -68,22 +68,34 @@ class Context:
         """The defined quantities that the note could be minimising, likeliest first."""
         note, definitions = self.note, self.definitions
         fitted = {parameter} & note.parameters or note.parameters
-        losses = {}
+        losses, scored = {}, {}
         for name in dict.fromkeys([*self.recent, *definitions]):
-            definition = definitions[name]
-            loss = Node("symbol", name=name, tex=definition.symbol.tex)
-            is_step = name[0] in "Δδ" or definition.body.has("diff", "gradient", "list", "matrix")
-            if not is_step and name not in notation.RESIDUALS and self.names_behind(loss) & fitted:
+            body, loss = (
+                definitions[name].body,
+                Node("symbol", name=name, tex=definitions[name].symbol.tex),
+            )
+            is_step = name[0] in "Δδ" or body.has("diff", "gradient", "list", "matrix")
+            is_report = name in notation.REPORTED and name not in note.differentiated
+            if not (is_step or is_report) and (behind := self.names_behind(loss)) & fitted:
                 losses[name] = loss
-        scored = [name for name, loss in losses.items() if self.names_behind(loss) & set("yY")]
-        names = scored or list(losses)
-        inner = definitions_used((definitions[name].body for name in names), definitions)
+                scored |= {name: loss} if behind & set("yY") else {}
+        losses = scored or losses
+        inner = definitions_used((definitions[name].body for name in losses), definitions)
 
         def rank(name: str) -> tuple[bool, ...]:
             is_prediction = not scored and self.shapes(losses[name]).is_single(losses[name])
             return is_prediction, name in inner, name not in note.differentiated
 
-        return [losses[name] for name in sorted(names, key=rank)]
+        return [losses[name] for name in sorted(losses, key=rank)]
+
+    def rival_objectives(self, parameter: str) -> list[Node]:
+        """The likeliest objective, and those that the note may have moved on to without a word."""
+        first, *others = self.objectives(parameter) or [ZERO]
+        later = self.recent[: self.recent.index(first.name)] if first.name in self.recent else ()
+        is_open = first.name not in self.note.differentiated
+        inner = definitions_used([first], self.definitions)
+        rivals = [o for o in others if o.name not in inner and (is_open or o.name in later)]
+        return [first, *rivals[:3]] if first != ZERO else []
 
 
 class Sample(NamedTuple):
@@ -226,11 +238,22 @@ class Trial:
             if self.agree(expected, found):
                 self.is_trivial &= values.largest(expected) < 1e-20
                 return None
+            if _rounds_to(expected, self.right):
+                return None
             is_close = self.agree(expected, found, Decimal("0.02"))
         except Misfit as error:
             misfit = error
         doubt = next(doubts(self, is_close), "")
         return Finding(UNCHECKED if doubt else WRONG, doubt, trial=self, misfit=misfit)
+
+
+def _rounds_to(value: Value, written: Node) -> bool:
+    """Whether a decimal such as 0.86 is a number, to the digits that it shows."""
+    digits = written.args[0] if written.kind == "neg" else written
+    if digits.kind != "number" or "." not in digits.name or is_array(value):
+        return False
+    shown = Decimal(digits.name).copy_sign(-1 if written.kind == "neg" else 1)
+    return bool(abs(value - shown) <= Decimal(1).scaleb(-len(digits.name.partition(".")[2])) / 2)
 
 
 Placer = Callable[[Trial, Point], None]  # moves a point's parameters before a trial

@@ -11,7 +11,8 @@ from symgd.check.compare import Context, Finding
 from symgd.check.repair import find_repair
 from symgd.check.doubts import strangers
 from symgd.check.layout import Chain, Side
-from symgd.check.note import Definition, Note, Role, is_plain, mentions
+from symgd.check.note import Definition, Note, Role, is_plain
+from symgd.check.remarks import mentions
 from symgd.check.report import WRONG
 from symgd.check.spelling import PREDICTION
 from symgd.check.tree import Node, head_symbol, likeliest, symbol
@@ -86,12 +87,12 @@ def _count_names(sides: list[Side], defined: set[str], note: Note) -> int:
 
 def _definition(head: Node, body: Side, others: list[Side]) -> Definition | None:
     head, tree = likeliest(head), body.tree
-    if not is_plain(head):
-        # g(θᵀx) = 1 / (1 + exp(-θᵀx)) defines g, with a whole formula for its variable.
-        if len(head.args) != 2 or head.args[1] not in tree.walk():
-            return None
-        variable = symbol("the argument")
-        head, tree = (node.replace(head.args[1], variable) for node in (head, tree))
+    # g(θᵀx) = 1 / (1 + exp(-θᵀx)) defines g, with a whole formula for its variable.
+    for at, argument in enumerate(head.args if head.kind == "call" else ()):
+        if argument.kind not in ("symbol", "run"):
+            if argument not in tree.walk():
+                return None
+            head, tree = (node.replace(argument, symbol(f"argument {at}")) for node in (head, tree))
     return Definition(head, tree, body.line, tuple(side.tree for side in others))
 
 

@@ -18,6 +18,7 @@ from symgd.check.sizes import BATCH
 from symgd.check.tree import EXAMPLE, OMITTED, Node, free_names, head_symbol, integer, likeliest
 from symgd.check.values import ONE, STEP, ZERO, Misfit, Value, entrywise, is_array, is_vector
 
+_ONES_ROW = Node("transpose", Node("symbol", name="𝟙"))
 _RELATIONS = {"=": operator.eq, "≠": operator.ne, "<": operator.lt, ">": operator.gt}
 _RELATIONS |= {"≤": operator.le, "≥": operator.ge}
 
@@ -67,8 +68,11 @@ class Evaluator(Lookup):
             return bool(node.name) and self.shapes.reading.choose(node, [False, True])
 
         result = self.value(node.args[0], scope)
-        for factor in node.args[1:]:
-            result = values.multiply(result, self.value(factor, scope), inner)
+        for before, factor in pairwise(node.args):
+            operand = self.value(factor, scope)
+            if before == _ONES_ROW and is_vector(result) and is_array(operand):
+                result = np.full((1, len(operand)), result[0, 0])  # as long as it needs to be
+            result = values.multiply(result, operand, inner)
         return result
 
     def _hadamard(self, node: Node, scope: Scope) -> Value:
@@ -108,6 +112,15 @@ class Evaluator(Lookup):
         return ((operand * operand).sum() + ZERO).sqrt()
 
     def _function(self, node: Node, scope: Scope) -> Value:
+        if (
+            node.name == "diag"
+            and self.shapes.is_single(node.args[0])
+            and node.args[0].kind != "list"
+        ):
+            rows = (scope._replace(example=row, stacked=False, indices={}) for row in scope.rows)
+            return values.of_matrix(
+                "diag", values.column([self.value(node.args[0], row) for row in rows])
+            )
         name, operands = node.name, [self.value(arg, scope) for arg in node.args]
         if name in ("max", "min", "relu"):
             pick = partial(self._extreme, node, name != "min")

@@ -18,7 +18,9 @@ from symgd.check.diagnose import diagnose
 from symgd.check.layout import UNREADABLE, Chain, Side
 from symgd.check.limits import Unreadable
 from symgd.check.meaning import OBJECTIVE
-from symgd.check.note import Definition, Note, Role, mentions
+from symgd.check.optimum import at_settings
+from symgd.check.note import Definition, Note, Role
+from symgd.check.remarks import mentions
 from symgd.check.readings import Readings
 from symgd.check.report import CORRECT, UNCHECKED, WRONG, Claim
 from symgd.check.solving import Solver
@@ -84,7 +86,7 @@ class Judge:
     def _record(self, side: Side, finding: Finding, better: Node | None = None) -> None:
         claim = Claim(finding.verdict, finding.reason)
         if finding.verdict == WRONG:
-            claim = diagnose(finding, better)
+            claim = diagnose(finding, better) if finding.trial else replace(claim, mistake="other")
             self.fault = self.solver.premise = side
         self.claims.append(replace(claim, line=side.line, cell=side.cell))
 
@@ -158,6 +160,13 @@ class Judge:
                     either(*(on_rows(sound, "one", c) for c in ("recounted", "kept"))), right
                 )
                 finding = alone if alone.holds or is_bare else finding
+        if not finding.holds and self.note.settings and not context.names_behind(right):
+            worked = context.test(sound, right, at_settings)
+            finding = (
+                replace(worked, reason="at the values that the note sets")
+                if worked.holds
+                else finding
+            )
         if not finding.holds and self.solver.has_begun and not sound.has(*DERIVATIVES):
             optimum = self.solver.at_optimum(context, sound, right)
             finding = optimum if optimum and optimum.holds else finding

@@ -99,7 +99,7 @@ def _statements(tokens: list[Token]) -> Iterator[tuple[str, list[Token]]]:
     """Split a block where one statement ends and the next begins."""
     current: list[Token] = []
     joint, in_comment = "", False
-    for separators, run in _runs(_without_rule_names(_open_systems(tokens))):
+    for separators, run in _runs(_without_rule_names(_without_loop_braces(_open_systems(tokens)))):
         kinds = [token.kind for token in separators]
         words = [token.text for token in separators if token.kind == "BREAK"]
         related = _has_relation(run)
@@ -224,6 +224,26 @@ def _is_system(inside: list[Token]) -> bool:
     """Whether an environment starts with an equation, and not with a value."""
     _, first = next(_runs(inside), ([], []))
     return any(token.kind == "RELATION" and token.text.endswith("=") for token in first)
+
+
+def _without_loop_braces(tokens: list[Token]) -> list[Token]:
+    """Drop the braces of `repeat { … }`, and a lone one that gathers several equations."""
+    opened: list[int] = []
+    dropped = set()
+    for at, token in enumerate(tokens):
+        if nesting(token) > 0:
+            opened.append(at)
+        elif nesting(token) < 0 and (not opened or opened.pop() in dropped):
+            dropped |= {at} if token.tex in (r"\}", r"\rbrace") else set()
+        elif token.kind == "RELATION" and token.text.endswith("=") and len(opened) == 1:
+            start = opened[0]
+            is_argument = (
+                start
+                and tokens[start - 1].kind in ("RELATION", "NAME", "NUMBER")
+                and token.text == "="
+            )
+            dropped |= {start} if tokens[start][:2] == ("OPEN", "{") and not is_argument else set()
+    return [token for at, token in enumerate(tokens) if at not in dropped]
 
 
 def _without_rule_names(tokens: list[Token]) -> list[Token]:

@@ -54,6 +54,8 @@ class _Lexer:
 
     def _next(self, piece: Piece) -> Iterator[Token]:
         text, line = piece.text, piece.line
+        if text == ":":
+            self._run(" ")
         if text + self._peek() in _DIGRAPHS:
             yield Token(*_DIGRAPHS[text + self.pending.pop().text], line)
         elif text == "{":

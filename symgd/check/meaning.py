@@ -89,6 +89,8 @@ class Reader:
                 return self._fraction(*look.args)
             case "group":
                 inside = self._read(look.args[0])
+                if inside.kind == "relation" and look.name == "[" and "=" not in inside.name:
+                    return _indicator(inside)
                 is_inner = look.name == "⟨" and inside.kind == "list" and len(inside.args) == 2
                 return (
                     product(Node("transpose", inside.args[0]), inside.args[1])
@@ -143,7 +145,7 @@ class Reader:
             return Prefix("sum", binder, index.name)
         if above not in (OMITTED, TWO) or (name == "∂" and below == OMITTED):
             raise Unreadable(f"cannot tell what {name} differentiates by")
-        if below.name in ("i", "j", "k") or below.kind == "number":
+        if below.name in self.known.subscripts & set("ijk") or below.kind == "number":
             below = symbol(PARAMETER, Node("index", below, name="sub"))
         return Prefix("derivative", partial(_differentiate, [below] * (2 if above == TWO else 1)))
 
@@ -181,6 +183,13 @@ class Reader:
         if base.name == "arg" and following.kind == "function":
             pending.pop()
             return Prefix("sum", lambda body: Node("optimum", body, name="arg" + following.name))
+        if base.name in ("𝟙", "I"):
+            tested = scripts[0].args[-1] if scripts else following
+            while tested.kind == "group":
+                tested = tested.args[0]
+            if tested.kind == "relation":
+                del pending[len(pending) - (not scripts) :]
+                return Operand(_indicator(self._read(tested)))
         if not scripts and following.kind == "name":
             if base.name == "d" and following.name in self.known.shorthands:
                 return Operand(Node("diff", OBJECTIVE, self._read(pending.pop())))
@@ -214,7 +223,9 @@ class Reader:
         name = node.name.split("_")[0]
         if group.args[0].kind == "terms" and _stands_alone(name, group.args[0]):
             return (False,)  # h(1 - h)
-        if name in self.known.functions or (group.args[0].kind == "items" and group.name == "("):
+        if name in self.known.functions or (
+            group.args[0].kind in ("items", "relation") and group.name == "("
+        ):
             return (True,)
         names = plain_names(group)
         if name in self.known.defined:
@@ -237,11 +248,13 @@ class Reader:
             label = letters(look)
             if script.kind == "sup" and (position := self._raised_index(base, look)):
                 indices.append(Node("index", position, name="sup"))
-            elif script.kind == "sup" and (look.kind == "mark" or _is_word(label, look)):
+            elif script.kind == "sup" and (
+                look.kind == "mark" or look.name == "[" or _is_word(label, look)
+            ):
                 if "'" in look.name:
                     outer += [Node("prime", look)] * look.name.count("'")
                 else:
-                    name, tex = f"{name}_{''.join(label) or look.name}", f"{tex}^{{{_spell(look)}}}"
+                    name, tex = f"{name}_{_label(look)}", f"{tex}^{{{_spell(look)}}}"
             elif script.kind == "sup" and look.name == "2" and name in self.known.squares:
                 name, tex = name + "²", tex + "^2"
             elif script.kind != "sub":
@@ -254,7 +267,7 @@ class Reader:
                 tex += f"_{{{_spell(look)}}}"
                 is_decoration = label and all(letter[0] in _DECORATIONS for letter in label)
                 if not (is_decoration and name in self.known.functions.keys() | set("EhfJL")):
-                    name += "_" + "".join(node.name for node in look.walk() if not node.args)
+                    name += "_" + _label(look)
         return Node("symbol", *indices, name=name, tex=tex), by, outer
 
     def _is_partial(self, name: str, label: list[str], look: Node) -> bool:
@@ -290,6 +303,8 @@ class Reader:
 
     def _scripted(self, node: Node, scripts: list[Node], is_function: bool = False) -> Node:
         primed = False
+        if node.kind == "norm":
+            scripts = sorted(scripts, key=lambda script: script.kind != "sub")
         for script in scripts:
             look = script.args[-1]
             primes = look.name.count("'") if look.kind == "mark" else script.kind == "prime"
@@ -329,7 +344,13 @@ def _function(name: str, argument: Node) -> Node:
     return Node("function", *arguments, name=name)
 
 
+def _indicator(condition: Node) -> Node:
+    return Node("cases", ONE, condition, number(0), OMITTED)
+
+
 def _arguments(node: Node) -> list[Node]:
+    if node == Node("pow", symbol("σ"), TWO):
+        return [node.args[0]]  # a function of σ² is one of σ
     if node.kind != "list":
         return [node]
     return [argument for item in node.args for argument in _arguments(item)]
@@ -372,6 +393,10 @@ def _is_word(label: list[str], look: Node) -> bool:
     return look.kind == "name" and len(label[0]) > 2 and label[0].isalpha()
 
 
+def _label(look: Node) -> str:
+    return "".join(node.name for node in look.walk() if not node.args)
+
+
 def _spell(look: Node) -> str:
     parts = (node.tex or node.name for node in look.walk() if not node.args)
     return ("," if look.has("items") else " ").join(parts)
@@ -390,7 +415,7 @@ def _split_superscript(script: Node) -> list[Node]:
         return [script]
     first, *rest = factors(script.args[1])
     base, inner = unwind(first)
-    if base.kind != "group" or base.args[0].name not in notation.INDICES or len(rest) > 1:
+    if base.kind != "group" or base.args[0].name not in notation.INDICES | {"τ"} or len(rest) > 1:
         return [script]
     return [Node("sup", base), *inner, *(Node("sup", look) for look in rest)]
 

@@ -42,10 +42,11 @@ _SPELLINGS = {
     ("RELATION", "≠"): r"\ne \neq ≠",
     ("RELATION", "∈"): r"\in ∈",
     ("RELATION", "~"): r"\sim",
-    ("RELATION", "→"): r"\to \mapsto",
+    ("RELATION", "↦"): r"\mapsto",
     ("BREAK", "⇒"): r"\Rightarrow \implies \Longrightarrow \iff \Leftrightarrow \therefore "
-    r"\Longleftrightarrow \longrightarrow \rightarrow → ⇒ ⟹ ⇔",
+    r"\Longleftrightarrow \longrightarrow \rightarrow \to → ⇒ ⟹ ⇔",
     ("BREAK", "for"): r"\forall ∀",
+    ("BREAK", ":"): ": ： \\colon",
     ("BREAK", "since"): r"\because",
     ("GAP", ""): r"\quad \qquad \hfill",
     ("ROW", ""): r"\\ \newline \cr",
@@ -70,6 +71,8 @@ _SPELLINGS = {
 }
 TOKENS = {spelling: token for token, text in _SPELLINGS.items() for spelling in text.split()}
 
+TOKENS["\\\n"] = ("ROW", "")  # Markdown has eaten one of the two backslashes
+
 FRACTIONS = _commands("frac dfrac tfrac cfrac nicefrac")
 BOLD = _commands("mathbf boldsymbol bm pmb vec overrightarrow underline bold textbf symbf")
 UPRIGHT = _commands("mathrm mathit mathsf mathtt operatorname")
@@ -80,7 +83,7 @@ HAT, BAR, CURLY = "\u0302", "\u0304", "\u0330"  # combining marks that become pa
 SIZERS = _commands(
     "left right middle big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr Biggl Biggr bigm"
 )
-IGNORED = {" ", "~", "\\ ", "\\\n", "$"} | _commands(
+IGNORED = {" ", "~", "\\ ", "$"} | _commands(
     ", ; : ! > displaystyle textstyle scriptstyle limits nolimits nonumber notag small large "
     "Large LARGE huge Huge normalsize footnotesize tiny rm it cal sf tt thinspace enspace space "
     "boxed mathop mathrel mathbin mathord ensuremath smash allowbreak displaybreak hline qed "
@@ -118,13 +121,14 @@ WEIGHTS = _words("θ Θ w W β ω b")
 COUNTS = _words("m n N M")
 INDICES = _words("i j k l n t")
 NOISE = _words("ε e u")
-RESIDUALS = NOISE | _words("r error err")
+REPORTED = NOISE | _words("r err RMSE R² r² s²")  # they depend on the fit, but are not minimised
 POSITIVE = _words("α η λ δ τ γ σ ρ")
 FUNCTION_LETTERS = _words("f g h F J L ℓ σ φ ψ")
 
 # What prose can settle that formulas leave open.
 CUES = {
     "ascent": r"ascent|maximi[sz]|likelihood|上升|最大|似然|vraisemblance|verosimilitud|правдоподоб",
+    "descent": r"minimi[sz]",
     "absorbed": r"absorb|fold\w* (\w+ ){0,3}into|constant factor|吸收|并入",
     "symmetric": r"symm?[eé]tri|sim[eé]tric|diagonal|covariance|对称|對稱|对角|симметр",
     "one example": r"single|(?<!t )\bone (training )?(example|sample|point|row|observation)|stochastic|sgd"

@@ -1,4 +1,4 @@
-"""Move a point's parameters to where a loss is stationary, by Newton's method."""
+"""Move a point to where a claim is meant to hold: the optimum, or a worked example's numbers."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from symgd.check import values
 from symgd.check.compare import Sample, Trial
+from symgd.check.evaluate import Evaluator
 from symgd.check.limits import MAX_PARAMETERS, Unreadable
 from symgd.check.lookup import Trace
 from symgd.check.points import Address, Point
@@ -22,6 +23,8 @@ Height = Callable[[Numbers], Decimal]  # the loss, with some parameters moved
 
 
 class Optimum:
+    """Finds where a loss is stationary, by Newton's method."""
+
     def __init__(self, objective: Node, solutions: Solutions):
         self.objective, self.solutions = objective, solutions
 
@@ -55,9 +58,26 @@ class Optimum:
         finally:
             trial.trace = outer
         numbers, is_quadratic = self.solutions[key]
+        if not any(abs(number) > STEP for number in numbers.values()) and len(numbers) > 2:
+            raise Unreadable("the loss is least at zero whatever the data, so it may be misread")
         point.numbers.update(numbers)
         if not is_quadratic:
             trial.trace.doubts.append("it fails at one stationary point, but there may be others")
+
+
+def at_settings(trial: Trial, point: Point) -> None:
+    """Give each name the number that the note sets it to, as in a worked example."""
+    evaluator = Evaluator(trial.shapes, point, {}, Trace())
+    scope = evaluator.scope({}, stacked=False)
+    for name, value in trial.context.note.settings.items():
+        if (
+            name.name
+            in trial.shapes.names - trial.shapes.sizes.keys() - trial.shapes.definitions.keys()
+        ):
+            places, numbers = evaluator.places(name, name, scope), evaluator.value(value, scope)
+            addresses = np.ravel(places).sum() if values.is_array(places) else places
+            if len(addresses) == np.size(numbers):
+                point.numbers.update(zip(addresses, np.ravel(numbers), strict=True))
 
 
 def _descend(height: Height, point: Point, fitted: list[Address]) -> bool:

@@ -99,6 +99,7 @@ class Search:
             yield from self._rescaled(term, put) if term.kind != "list" else ()
         yield from edits.of_indices(tree, positions)
         yield from edits.of_factors(tree, pieces[:30])
+        yield from self._rescaled_inside()
         if not misfits and tree.has("transpose"):
             yield from edits.of_shapes(tree)
         yield from self._with_another_term(pieces)
@@ -134,13 +135,29 @@ class Search:
 
     def _rescaled(self, term: Node, put: Put) -> Iterator[Edit]:
         is_whole = term is self.tree
-        what, shown = (
-            ("the result", ())
-            if is_whole
-            else ("the term {}", (negated(term) if term.kind == "neg" else term,))
-        )
+        what, shown = _describe(term, is_whole)
         yield Edit("sign", put(scaled(term, MINUS)), f"{what} has the wrong sign", shown, is_whole)
-        by = self._coefficient(put(ZERO), self.tree)
+        yield from self._with_coefficient(term, put, self._coefficient(put(ZERO), self.tree))
+
+    def _rescaled_inside(self) -> Iterator[Edit]:
+        """Under a power or an inverse a coefficient cannot be solved for, so try the usual ones."""
+        usual = [
+            Coefficient(Fraction(2)),
+            *(UNIT._replace(above=(size,)) for size in self.sizes[:2]),
+        ]
+        usual += [by.times(usual[0]) for by in usual[1:]]
+        for outer, put_outer in edits.places(self.tree):
+            for term, put in (
+                list(edits.places(outer, "add"))[1:]
+                if outer.kind in ("pow", "function", "div")
+                else ()
+            ):
+                for by in (*usual, *(by.inverse() for by in usual), Coefficient(Fraction(0))):
+                    yield from self._with_coefficient(term, _composed(put_outer, put), by)
+
+    def _with_coefficient(self, term: Node, put: Put, by: Coefficient | None) -> Iterator[Edit]:
+        is_whole = term is self.tree
+        what, shown = _describe(term, is_whole)
         if by and not by.fraction:
             yield Edit("other", edits.without(put), f"{what} does not belong", shown)
         elif by:
@@ -170,12 +187,15 @@ class Search:
         ]
         spots = [spot for spot in edits.places(self.tree) if spot[0].kind == "add"]
         spots = [*edits.places(self.tree, "list", "sum"), *spots]
+        spots += [spot for spot in edits.places(self.tree, "pow") if spot[0].kind == "mul"]
         for term in dict.fromkeys([*written[:4], *penalties, *written, *pieces[:20], ONE]):
             for node, put in spots:
                 if self.trial.steps > self.stop:
                     return
                 parts = node.args if node.kind == "add" else (node,)
-                by = self._coefficient(self.tree, put(total(*parts, term)))
+                present = put(total(*parts, term))
+                yield Edit("missing-term", present, "the term {} is missing", (term,))
+                by = self._coefficient(self.tree, present)
                 if by and by.fraction:
                     added = scaled(term, by)
                     mended = put(total(*parts, added))
@@ -217,3 +237,12 @@ class Search:
             if abs(fraction - Fraction(ratio)) < 10 * self.trial.context.tolerance
             else None
         )
+
+
+def _describe(term: Node, is_whole: bool) -> tuple[str, tuple[Node, ...]]:
+    unsigned = negated(term) if term.kind == "neg" else term
+    return ("the result", ()) if is_whole else ("the term {}", (unsigned,))
+
+
+def _composed(outer: Put, inner: Put) -> Put:
+    return lambda node: outer(inner(node))

@@ -48,6 +48,10 @@ class Shapes(Survey):
         self._stacks_of_rows -= note.parameters
         self.per_example |= self._stacks_of_rows
         self._find_vectors()
+        for node in self.symbols:
+            is_weight = node.name in note.variables & notation.WEIGHTS and node.kind == "symbol"
+            if is_weight and (node.args[1:] or has_axis(node, EXAMPLE)):
+                self.doubts.append("parameters with several outputs, layers or steps are not read")
         self.layout = self._choose_layout()
         self._axes: dict[str, Axes] = {}
         self._facts: dict[tuple[str, Node], bool] = {}
@@ -144,7 +148,7 @@ class Shapes(Survey):
                 if len(pair) == 2 and any(map(is_feature, pair)):
                     self._vectors |= set(pair) & self.note.parameters
         elif any(map(is_feature, whole)):
-            self._vectors -= whole & self.note.parameters - given
+            self._vectors -= whole & self.note.parameters - given - declared
 
     def _shown_as_vectors(self, trees: list[Node]) -> set[str]:
         found = transposed_names(trees) - (self.per_example - notation.FEATURES)
@@ -163,6 +167,8 @@ class Shapes(Survey):
             is_design = left.name in ("X", "Φ") and not left.args and right.name in fitted
             if is_design or (is_transposed and names & fitted and not any(map(is_target, names))):
                 found |= names
+            elif names & found & fitted and not has_axis(left, FEATURE):
+                found |= names & {"x", "φ"}  # w·x, where w is known to be a vector
         return found
 
     def _choose_layout(self) -> str:
@@ -198,6 +204,8 @@ class Shapes(Survey):
             return any(
                 not (n.args or (is_row and is_feature(n.name))) and self.varies(n) for n in inside
             )
+        if node.kind == "function" and node.name == "diag":
+            return self.varies(node.args[0]) or self.is_stacked(node.args[0])
         if node.kind in ("list", "matrix"):
             return any(item.kind == "run" and item.args[1].name == EXAMPLE for item in node.args)
         if node.kind != "symbol" or has_axis(node, EXAMPLE) or node.name in self.sizes:
@@ -233,7 +241,7 @@ class Shapes(Survey):
 
     def squares_are_norms(self) -> bool:
         """Whether the square of a vector is its squared length, or taken entry by entry."""
-        is_entrywise = "𝟙" in self.transposed or "hadamard" in self.kinds
+        is_entrywise = "𝟙" in self.names or "hadamard" in self.kinds
         return self.reading.choose("squares", [not is_entrywise, is_entrywise])
 
     def is_single(self, tree: Node) -> bool:

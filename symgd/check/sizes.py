@@ -47,7 +47,7 @@ class Sizes:
         slopes = {
             left.name for left, _, right in neighbours(survey.given) if is_feature(right.name)
         }
-        indexed = {node.name for node in survey.symbols if node.args}
+        indexed = {n for node in survey.symbols if node.args for n in node.names()}
         taken = note.variables | slopes | indexed | survey.definitions.keys() | note.declared.keys()
         return set(notation.COUNTS) - taken
 

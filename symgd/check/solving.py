@@ -8,7 +8,8 @@ from symgd.check import notation
 from symgd.check.compare import Context, Finding
 from symgd.check.repair import find_repair
 from symgd.check.layout import UNREADABLE, Side
-from symgd.check.note import Definition, mentions
+from symgd.check.note import Definition
+from symgd.check.remarks import mentions
 from symgd.check.optimum import Optimum, Solutions
 from symgd.check.report import UNCHECKED, WRONG
 from symgd.check.tree import ZERO, Node, head_symbol
@@ -29,19 +30,15 @@ class Solver:
         if not context.names_behind(left, right) & context.note.parameters:
             return None
         findings = []
-        for objective in context.objectives(left.name)[:3]:
-            if left.kind == "symbol" and not left.args and not context.names_behind(right):
-                # It may be one root of several, so see whether the slope vanishes there.
-                fixed = replace(
-                    context,
-                    definitions={**context.definitions, left.name: Definition(left, right, 0)},
-                )
-                if (root := fixed.test(Node("diff", objective, left), ZERO)).holds:
-                    return root
+        for objective in context.rival_objectives(left.name):
             place = Optimum(objective, self._solutions)
             findings.append(replace(context, beside=objective).test(left, right, place))
             if findings[-1].holds:
                 return findings[-1]
+            if findings[-1].verdict == UNCHECKED and (
+                root := _as_root(context, left, right, objective)
+            ):
+                return root
         return findings[0] if findings else None
 
     def judge(self, context: Context, left: Node, side: Side, prose: str) -> Finding | None:
@@ -124,6 +121,19 @@ class Solver:
         ):
             return finding
         return Finding(UNCHECKED, "it is no identity, and does not hold at the optimum")
+
+
+def _as_root(context: Context, left: Node, right: Node, objective: Node) -> Finding | None:
+    """Where there are several stationary points, or Newton's method finds none: put the value in."""
+    if left.kind != "symbol" or left.args or left.name in context.names_behind(right):
+        return None
+    definitions = {**context.definitions, left.name: Definition(left, right, 0)}
+    finding = replace(context, definitions=definitions).test(Node("diff", objective, left), ZERO)
+    if finding.verdict == WRONG and context.names_behind(objective) & context.note.parameters == {
+        left.name
+    }:
+        return Finding(WRONG, f"the derivative of {objective.tex} is not zero there")
+    return finding if finding.holds else None
 
 
 def _is_near_miss(finding: Finding) -> bool:

@@ -5,20 +5,34 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from dataclasses import replace
+
 from symgd.check import notation
-from symgd.check.axes import is_feature
+from symgd.check.axes import is_feature, is_target
 from symgd.check.layout import Chain
 from symgd.check.meaning import PARAMETER
-from symgd.check.tree import Node, head_symbol, integer, likeliest, total
+from symgd.check.tree import Node, head_symbol, integer, likeliest, symbol, total
 
-_WHEN = re.compile(r"_(new|old|next|prev\w*|current|updated|nouveau|ancien|neu|alt|\+|新|旧)$")
+_PARTNERS = {"b": "β", "β": "b", "a": "α", "α": "a"}
 PREDICTION = "y" + notation.HAT
 
 
 def variables_of(chains: list[Chain]) -> set[str]:
     """The names that the note differentiates by, or updates."""
     names = {chain.head.name for chain in chains if is_update(chain)}
-    for node in _nodes(chains):
+    for chain in chains:
+        # The arguments of a loss are its parameters, even if the note goes straight to a solution.
+        body = chain.sides[-1].tree
+        if (
+            chain.head.kind == "call"
+            and "y" in body.names()
+            and body.has("sum", "norm", "transpose")
+        ):
+            arguments = {arg.name for arg in chain.head.args[1:] if arg.kind == "symbol"}
+            names |= {
+                n for n in arguments & body.names() if not (is_feature(n) or is_target(n))
+            } - set("hfpaz")
+    for node in nodes_of(chains):
         if node.kind == "diff":
             by = node.args[1]
             found = map(head_symbol, by.args if by.kind == "list" else [by])
@@ -31,7 +45,7 @@ def variables_of(chains: list[Chain]) -> set[str]:
 def is_update(chain: Chain) -> bool:
     """Whether a chain gives a quantity in terms of itself."""
     head = chain.head
-    if head.kind != "symbol" or not chain.is_equation or head.name in notation.INDICES:
+    if head.kind != "symbol" or not chain.is_equation or chain.sides[1].tree.names() <= {head.name}:
         return False
     return any(_steps_from(head, side.tree) for side in chain.sides[1:])
 
@@ -44,49 +58,31 @@ def _steps_from(head: Node, tree: Node) -> bool:
     )
 
 
-def drop_time(chain: Chain) -> None:
-    """Make `θ := θ - …` of `θ^{(t+1)} = θ^{(t)} - …`, `θ_new = θ_old - …` and `θ -= …`."""
-    if len(chain.sides) < 2:
+def split_at_optimum(chain: Chain) -> Iterator[Chain]:
+    """`θ* = argmin F = (XᵀX)⁻¹Xᵀy` says that F is the objective, and then what θ* is."""
+    marked = [at for at, side in enumerate(chain.sides) if side.tree.has("optimum")]
+    if not marked:
+        yield chain
         return
-    first, second = chain.sides[:2]
-    if second.relation in ("-=", "+="):
-        step = Node("neg", second.tree) if second.relation == "-=" else second.tree
-        second.tree, second.relation = total(first.tree, step), ":="
-    if first.tree.names() & {"temp", "tmp"} and likeliest(second.tree).kind == "add":
-        first.tree = likeliest(second.tree).args[0]
-    if first.tree.kind == "prime" and second.tree.kind == "add":
-        before = second.tree.args[0]
-        first.tree = before if before == first.tree.args[0] else first.tree
-    head = first.tree
-    if head.kind != "symbol":
-        return
-    name = _WHEN.sub("", head.name)
-    start = next((node for node in second.tree.symbols() if _WHEN.sub("", node.name) == name), None)
-    if start is None or likeliest(second.tree).kind != "add":
-        return
-    moved = [(a, b) for a, b in zip(head.args, start.args, strict=False) if a != b]
-    clock = {letter for pair in moved for index in pair for letter in index.names()}
-    if len(clock) > 1 or not (clock or all(index.name == "sup" for index, _ in moved)):
-        moved, clock = [], set()
-    timed = {name} | notation.WEIGHTS | notation.POSITIVE
-
-    def without_time(node: Node) -> Node:
-        if node.kind != "symbol" or (base := _WHEN.sub("", node.name)) not in timed:
-            return node
-        kept = [
-            index
-            for index in node.args
-            if not (moved and index.name == moved[0][0].name and index.names() == clock)
-        ]
-        return Node("symbol", *kept, name=base, tex=node.tex)
-
-    for side in chain.sides:
-        side.tree = side.tree.rewrite(without_time)
+    before, after = chain.sides[: marked[0]], chain.sides[marked[-1] + 1 :]
+    forms = [chain.sides[at] for at in marked]
+    is_argument = any(node.name.startswith("arg") for node in forms[0].tree.walk())
+    for side in forms:
+        side.tree = side.tree.rewrite(lambda node: node.args[0] if node.kind == "optimum" else node)
+    forms += [] if is_argument else after
+    name = (
+        forms.pop(0) if head_symbol(forms[0].tree) else replace(forms[0], tree=symbol("objective"))
+    )
+    # The forms of an argmin agree only up to constants, so each stands as a new definition.
+    for form in forms if is_argument else forms[:1]:
+        yield replace(chain, sides=[name, replace(form, relation="=")], prose="defined")
+    if is_argument and before and after:
+        yield replace(chain, sides=[before[0], *after])
 
 
-def unify_names(chains: list[Chain]) -> None:
+def unify_names(chains: list[Chain], declared: set[str]) -> None:
     variables = variables_of(chains)
-    used = {node.name for node in _nodes(chains) if node.kind == "symbol"}
+    used = {node.name for node in nodes_of(chains) if node.kind == "symbol"}
     heads = [
         head
         for chain in chains
@@ -98,7 +94,12 @@ def unify_names(chains: list[Chain]) -> None:
     by_key = {_key(name): name for name in sorted(defined)}
     aliases = {name: by_key[_key(name)] for name in used - defined if _key(name) in by_key}
     aliases |= {name: "y" for name in used - defined if re.fullmatch("[yY]_(true|actual)", name)}
+    stacks = {
+        name for name in used & set("AZaz") - defined - declared if name.swapcase() in defined
+    }
+    aliases |= {name: name.swapcase() for name in stacks if "X" in used}  # A stacks the a^{(i)}
     aliases |= dict(_estimates(used, variables))
+    aliases |= dict(_other_alphabet(chains, variables))
     hypothesis = next((name for name in ("h", "f") if name in defined), None)
     if hypothesis and PREDICTION not in defined | aliases.keys() and "y" in used - defined:
         aliases[PREDICTION] = hypothesis
@@ -108,9 +109,24 @@ def unify_names(chains: list[Chain]) -> None:
     numbered -= {head.name for head in heads if head.args and not _number_of(head)}
     numbered -= {*notation.WEIGHTS, *variables & set("acm"), *aliases, "y", PREDICTION}
 
+    # W_ii = … defines a diagonal matrix.
+    diagonal = set()
+    for chain in chains:
+        if (
+            chain.head.kind == "symbol"
+            and chain.head.args[1:] == chain.head.args[:1] != ()
+            and chain.sides[1:]
+        ):
+            diagonal.add(chain.head.name)
+            chain.sides[1:] = [
+                replace(s, tree=Node("function", s.tree, name="diag")) for s in chain.sides[1:]
+            ]
+
     def rename(node: Node) -> Node:
         if node.kind != "symbol":
             return node
+        if node.name in diagonal and len(node.args) == 2 and node.args[0] == node.args[1]:
+            return node.with_args()
         if node.name in numbered and (number := _number_of(node)):
             tex = f"{node.tex}_{{{number}}}"
             return Node("symbol", *node.args[1:], name=f"{node.name}_{number}", tex=tex)
@@ -128,13 +144,29 @@ def _estimates(used: set[str], variables: set[str]) -> Iterator[tuple[str, str]]
         estimate = plain + notation.HAT
         if name == plain or plain in notation.TARGETS or (name in variables and plain in used):
             continue
-        is_marked = name in (estimate, plain + "_*", estimate + "_*")
+        is_marked = name.startswith(estimate) or name == plain + "_*"
         if estimate in variables and plain not in variables:
             yield name, estimate
         elif (plain in variables and (is_marked or plain in notation.WEIGHTS)) or (
             is_marked and plain in notation.WEIGHTS
         ):
             yield name, plain
+
+
+def _other_alphabet(chains: list[Chain], variables: set[str]) -> Iterator[tuple[str, str]]:
+    """A solution may be called b where the loss has β, or the other way round."""
+    seen: set[str] = set()
+    for chain in chains:
+        names = {name for side in chain.sides for name in side.tree.names()}
+        for name in () if is_update(chain) else names - seen - variables:
+            partner = _PARTNERS.get(name.removesuffix(notation.HAT))
+            if (
+                partner
+                and partner in variables & seen - names
+                and chain.sides[-1].tree.has("sum", "transpose")
+            ):
+                yield name, partner
+        seen |= names
 
 
 def _key(name: str) -> str:
@@ -151,5 +183,5 @@ def _number_of(node: Node) -> str:
     return node.args[0].args[0].name if is_number else ""
 
 
-def _nodes(chains: list[Chain]) -> Iterator[Node]:
+def nodes_of(chains: list[Chain]) -> Iterator[Node]:
     return (node for chain in chains for side in chain.sides for node in side.tree.walk())

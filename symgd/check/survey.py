@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
-from symgd.check.note import Definition
 from symgd.check.tree import BINDERS, EXAMPLE, FEATURE, Node, head_symbol, integer, likeliest
+
+if TYPE_CHECKING:
+    from symgd.check.note import Definition
 
 LOWER_CASE = {"X": "x", "Y": "y", "Φ": "φ"}
 

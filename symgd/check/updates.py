@@ -11,7 +11,17 @@ from symgd.check.readings import Reading
 from symgd.check.shapes import Shapes
 from symgd.check.sizes import BATCH
 from symgd.check.survey import definitions_used
-from symgd.check.tree import ALL_ROWS, EXAMPLE, Node, either, head_symbol, negated, product, total
+from symgd.check.tree import (
+    ALL_ROWS,
+    EXAMPLE,
+    ONE,
+    Node,
+    either,
+    head_symbol,
+    negated,
+    product,
+    total,
+)
 from symgd.check.values import Misfit
 
 _COUNT = Node("count")
@@ -21,20 +31,24 @@ def expected_update(context: Context, head: Node, right: Node) -> Node:
     """`θ - α ∂J/∂θ`, with a reading for each gradient that descent on these rows might take."""
     if head.name not in context.note.parameters:
         raise Unreadable("only the updates of plain gradient descent are checked")
-    candidates = context.objectives(head.name)
-    if not candidates:
+    derivatives = (node for node in _nodes(right, context) if node.kind in ("diff", "gradient"))
+    named = {function.name for node in derivatives if (function := head_symbol(node.args[0]))}
+    objectives = [loss for loss in context.objectives(head.name) if loss.name in named][:1]
+    objectives = objectives or context.rival_objectives(head.name)
+    if not objectives:
         raise Unreadable("the note defines no loss for this update to follow")
-    named = {
-        h.name
-        for n in _nodes(right, context)
-        if n.kind in ("diff", "gradient") and (h := head_symbol(n.args[0]))
-    }
-    objective = next((loss for loss in candidates if loss.name in named), candidates[0])
-    shapes = context.shapes(objective, right)
-    rate = _rate(context, objective, right, shapes)
-    steps = [product(rate, Node("diff", loss, head)) for loss in _losses(objective, right, shapes)]
-    if not _is_maximised(context, objective, head):
-        steps = [negated(step) for step in steps]
+    rate = _rate(context, objectives, right)
+    if rate is None:
+        gradient = Node("diff", objectives[0], head)
+        newton = product(Node("pow", Node("diff", gradient, head), negated(ONE)), gradient)
+        if context.test(expected := total(head, negated(newton)), right).holds:
+            return expected
+        raise Unreadable("this update has no learning rate, and is no Newton step either")
+    steps = []
+    for objective in objectives:
+        sign = (lambda step: step) if _is_maximised(context, objective, head) else negated
+        losses = _losses(objective, right, context.shapes(objective, right))
+        steps += [sign(product(rate, Node("diff", loss, head))) for loss in losses]
     return either(*(total(head, step) for step in steps))
 
 
@@ -49,19 +63,18 @@ def _nodes(tree: Node, context: Context | Shapes) -> list[Node]:
     return [node for found in (tree, *bodies) for node in found.walk()]
 
 
-def _rate(context: Context, objective: Node, right: Node, shapes: Shapes) -> Node:
+def _rate(context: Context, objectives: list[Node], right: Node) -> Node | None:
     """The one name that the loss knows nothing of, or else a decimal."""
-    nodes = _nodes(right, context)
-    known = {shapes.stored_as(name) for name in context.names_behind(objective)} | {"𝟙", "I"}
+    nodes, shapes = _nodes(right, context), context.shapes(*objectives, right)
+    known = {shapes.stored_as(name) for name in context.names_behind(*objectives)} | {"𝟙", "I"}
     known |= {name for node in nodes if node.kind == "index" for name in node.names()}
     known |= shapes.sizes.keys()
     fresh = {name for name in context.names_behind(right) if shapes.stored_as(name) not in known}
-    if len(fresh) > 1:
-        raise Unreadable(f"cannot tell which of {', '.join(sorted(fresh))} is the learning rate")
-    for node in nodes:
-        if node.name in fresh if fresh else node.kind == "number" and "." in node.name:
-            return node
-    raise Unreadable("this update has no learning rate, so it is no step of gradient descent")
+    below = (node.args[node.kind == "div"] for node in nodes if node.kind in ("div", "pow"))
+    if len(fresh) > 1 or any(part.names() & fresh for part in below):
+        raise Unreadable(f"cannot tell what the learning rate is, among {', '.join(sorted(fresh))}")
+    decimals = (node for node in right.walk() if node.kind == "number" and "." in node.name)
+    return next((node for node in nodes if node.name in fresh), None) or next(decimals, None)
 
 
 def _losses(objective: Node, right: Node, shapes: Shapes) -> list[Node]:
@@ -94,7 +107,7 @@ def _is_mean(objective: Node, shapes: Shapes) -> bool:
 def _is_maximised(context: Context, objective: Node, parameter: Node) -> bool:
     """A likelihood is climbed. The note has to hint at one, and the curvature has to agree."""
     has_logarithm = any(node.name == "log" for node in _nodes(objective, context))
-    if not (context.note.says("ascent") or has_logarithm):
+    if not (context.note.says("ascent") or (has_logarithm and not context.note.says("descent"))):
         return False
     curvature = Node("diff", Node("diff", objective, parameter), parameter)
     trial = Trial(context, curvature, curvature, Reading({}))

@@ -71,6 +71,7 @@ class Vocabulary:
         self.defined: set[str] = set()
         self.variables: set[str] = set()
         self.shorthands: set[str] = set()  # the w of "dw = …"
+        self.subscripts: set[str] = set()
         self.squares: set[str] = set()  # the χ of "χ² = …"
         self.primes_transpose = False
         for chain in chains:
@@ -106,6 +107,8 @@ class Vocabulary:
                 self.indices.update(_bounds(script))
             elif base.kind == "operator" and look.kind == "sub":
                 self.variables.update(letters(script)[:1])
+            elif look.kind == "sub" and base.kind == "name":
+                self.subscripts.update(letters(script))
             elif look.kind == "sup" and base.name in notation.TARGETS and script.name in ("i", "n"):
                 self.raised_indices.add(script.name)
 

@@ -38,6 +38,7 @@ def _panels(count: int, **options: Any) -> tuple[Figure, list[Any]]:
     figure, axes = plt.subplots(
         rows, columns, figsize=size, layout="constrained", squeeze=False, **options
     )
+    figure.get_layout_engine().set(hspace=0.07, wspace=0.05)  # type: ignore[union-attr,call-arg]
     return figure, list(axes.flat)
 
 

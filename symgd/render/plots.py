@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from symgd.render.scene import Array, Sample, Scene
 
 _MOST_POINTS = 4000
-_GRID = 45
+_GRID = 70
 _DATA, _MODEL = "#4c78a8", "#d1495b"
 _PATHS = (_MODEL, "#00798c", "#e59500", "#6a4c93", "#3a7d44", "#555555")
 
@@ -57,7 +57,8 @@ def draw_loss(ax: Any, *scenes: Scene) -> None:
         steps = _thinned(len(scene.losses))
         marker = "o" if len(steps) < 40 else None
         name = scene.name if len(scenes) > 1 else None
-        ax.plot(steps, scene.losses[steps], color=colour, marker=marker, markersize=3, label=name)
+        (line,) = ax.plot(steps, scene.losses[steps], color=colour, marker=marker, markersize=3)
+        line.set(label=name, zorder=10 - len(ax.lines) / 10)
     losses = np.concatenate([scene.losses for scene in scenes])
     if losses.min() > 0 and losses.max() > 20 * losses.min():
         ax.set_yscale("log")
@@ -77,7 +78,7 @@ def draw_descent(ax: Any, *scenes: Scene) -> list[Any]:
     shown, theta = list(first.shown), first.path[-1].copy()
     paths = [scene.path[_thinned(len(scene.path))][:, shown] for scene in scenes]
     # A run that diverged would leave no room for the others.
-    calm = [p for p, s in zip(paths, scenes, strict=True) if s.losses[-1] <= s.losses[0]] or paths
+    calm = [path[: 3 if _has_grown(s) else None] for path, s in zip(paths, scenes, strict=True)]
     axes = [_span(np.concatenate(calm)[:, k], theta[j], len(shown)) for k, j in enumerate(shown)]
 
     def height(*position: float) -> float:
@@ -94,6 +95,8 @@ def draw_descent(ax: Any, *scenes: Scene) -> list[Any]:
         ax.set_box_aspect(None, zoom=0.88)
         ax.locator_params(nbins=5)
     elif heights.count() and heights.max() > heights.min():
+        # The root of a bowl is a cone, which straight lines between grid points follow well.
+        heights = np.ma.sqrt(heights - heights.min())
         levels = np.unique(np.quantile(heights.compressed(), np.linspace(0.05, 1, 13) ** 2))
         ax.contour(
             *grids, heights, levels, colors=_DATA, linewidths=0.7, alpha=0.6, linestyles="solid"
@@ -103,7 +106,7 @@ def draw_descent(ax: Any, *scenes: Scene) -> list[Any]:
     for scene, path, colour in zip(scenes, paths, _colours(scenes), strict=True):
         needs_height = is_solid or len(shown) == 1
         points = [*path.T, *([np.vectorize(height)(*path.T)] if needs_height else [])]
-        style = {"color": colour, "linewidth": 1.2, "markersize": 3, "zorder": 10 - len(path) / 1e4}
+        style = {"color": colour, "linewidth": 1.2, "markersize": 3, "zorder": 10 - len(lines) / 10}
         name = scene.name if len(scenes) > 1 else None
         lines += ax.plot(*points, marker="o" if len(path) < 150 else None, label=name, **style)
         is_alone = name is None
@@ -114,6 +117,10 @@ def draw_descent(ax: Any, *scenes: Scene) -> list[Any]:
     held = " (others at their last values)" * (len(first.labels) > len(shown))
     label(ax, f"Descent{held}", *names, *[first.loss_name] * (is_solid or len(shown) == 1))
     return lines
+
+
+def _has_grown(scene: Scene) -> bool:
+    return bool(abs(scene.losses[-1]) > 10 * abs(scene.losses[0]) and scene.losses[-1] > 0)
 
 
 def _span(values: Array, end: float, dimensions: int) -> Array:

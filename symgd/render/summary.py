@@ -35,14 +35,17 @@ class Summary(str):
         return str(self)
 
     def _repr_html_(self) -> str:
-        title, table, notes = self._parts
+        return f"<p><code>{escape(self._parts[0])}</code></p>{self.html()}"
+
+    def html(self) -> str:
+        """The table and its notes, without the title."""
+        _, table, notes = self._parts
 
         def row(cells: Row, tag: str) -> str:
             return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
 
         body = "".join(row(cells, "td") for cells in table[1:])
         return (
-            f"<p><code>{escape(title)}</code></p>"
             f"<table><thead>{row(table[0], 'th')}</thead><tbody>{body}</tbody></table>"
             f"<p>{'<br>'.join(map(escape, notes))}</p>"
         )

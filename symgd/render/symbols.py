@@ -22,7 +22,7 @@ from symgd.render.boxes import (
     whole,
 )
 
-_ESCAPES = {character: f"\\{character}" for character in "#$%&_{}"} | {
+ESCAPES = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",
@@ -36,7 +36,7 @@ def word(name: str) -> Box:
     if is_letter(name):
         return Box(f"\\{GREEK[name]}", name, 0.7) if name in GREEK else glyphs(name)
     face = "mathrm" if re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) else "text"
-    return glyphs(f"\\{face}{{{''.join(_ESCAPES.get(c, c) for c in name)}}}", name)
+    return glyphs(f"\\{face}{{{''.join(ESCAPES.get(c, c) for c in name)}}}", name)
 
 
 def number(value: Expr, has_decimals: bool) -> Box:

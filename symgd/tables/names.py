@@ -141,6 +141,8 @@ def resolve(
         own = finder.exact.get(name) or finder.loose.get(fold(name))
         value = table.column(own[0]) if own else None
         wanted = listed.get(name)
+        if own and wanted is None and name in ("x", "X") and _is_one_of_several(finder, own[0]):
+            own = value = None
         if (inner := as_table(value)) is not None:
             vectors[name] = replace(_from_frame(inner, name, wanted), within=finder.get(name))
         elif own and (wanted is None or (layout and _stands_for_all(finder, value, wanted))):
@@ -161,6 +163,14 @@ def resolve(
     if layout is None:
         _refuse_target_as_feature(table, request, scalars, vectors)
     return scalars, {name: vectors[name] for name in request.vectors}
+
+
+def _is_one_of_several(finder: _Finder, position: int) -> bool:
+    """Whether this is a plain column of numbers, beside others that the model does not use."""
+    table, value = finder.table, finder.table.column(position)
+    if len(table.names) <= len(finder.taken) + 1 or np.ndim(value) != 1:
+        return False
+    return isinstance(read_column(value, table.names[position], table, "either"), np.ndarray)
 
 
 def _stands_for_all(finder: _Finder, value: Any, wanted: Sequence[str]) -> bool:

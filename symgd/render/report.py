@@ -1,0 +1,89 @@
+"""One HTML page for a fit. It needs no network and no script: maths is MathML, plots are inline."""
+
+from __future__ import annotations
+
+import base64
+import re
+from html import escape, unescape
+from xml.etree.ElementTree import tostring
+
+from latex2mathml.converter import convert_to_element
+
+from symgd.render.derivation import Derivation
+from symgd.render.document import Block, Equations, Heading
+from symgd.render.summary import Summary
+from symgd.render.symbols import ESCAPES
+
+_STYLE = """
+body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem; font: 16px/1.5 system-ui, sans-serif;
+       color: #1c2430; background: white; }
+h1 { font: 600 1.4rem ui-monospace, monospace; overflow-wrap: anywhere; }
+h2 { margin-top: 2.2rem; border-bottom: 1px solid #d5dae1; }
+math { font-family: "Latin Modern Math", "STIX Two Math", "Cambria Math", math; font-size: 1.1em; }
+img { max-width: 100%; }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
+th, td { padding: 0.2rem 0.8rem; text-align: right; }
+th { border-bottom: 1px solid #1c2430; }
+th:first-child, td:first-child { text-align: left; }
+pre { padding: 1rem; background: #f4f6f8; font-size: 0.85rem; overflow-x: auto; }
+.equations { display: grid; grid-template-columns: max-content max-content max-content;
+             gap: 0.5rem 0.3rem; align-items: baseline; justify-items: start;
+             padding: 0.5rem 1rem; overflow-x: auto; }
+.equations > :nth-child(3n + 1) { justify-self: end; }
+.equations > :nth-child(3n) { padding-left: 1.5rem; color: #5a6572; font-size: 0.9rem; }
+"""
+# The converter leaves the escapes of special characters in a name as they are.
+_UNESCAPED = {escaped: character for character, escaped in ESCAPES.items()}
+_ESCAPE = re.compile("|".join(map(re.escape, _UNESCAPED)))
+
+
+def _mathml(latex: str, display: bool = False) -> str:
+    if not latex:
+        return "<span></span>"
+    # Inside brackets the converter would put a sum's limits at its side.
+    latex = latex.replace(r"\sum_", r"\sum\limits_") if display else latex
+    root = convert_to_element(latex, display="block" if display else "inline")
+    for element in root.iter():
+        # The converter stores character references as text. Resolve them, and let the writer escape.
+        text = unescape(element.text or "")
+        element.text = _ESCAPE.sub(lambda m: _UNESCAPED[m[0]], text)
+    return tostring(root, encoding="unicode", short_empty_elements=False)
+
+
+def _html(block: Block) -> str:
+    if isinstance(block, Heading):
+        return f"<h3>{escape(block.title)}</h3>"
+    if isinstance(block, Equations):
+        rows = (
+            f"{_mathml(left, True)}{_mathml(right, True)}<span>{escape(rule)}</span>"
+            for left, right, rule in block.rows()
+        )
+        return f'<div class="equations">{"".join(rows)}</div>'
+    parts = (escape(part) if isinstance(part, str) else _mathml(part.latex) for part in block.parts)
+    return f"<p>{''.join(parts)}</p>"
+
+
+def page(formula: str, derivation: Derivation, summary: Summary, plots: bytes, code: str) -> str:
+    title = escape(formula if len(formula) < 120 else f"{formula[:118]} …")
+    steps = "\n".join(map(_html, derivation.blocks))
+    return f"""<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title>
+<style>{_STYLE}</style>
+</head>
+<body>
+<h1>{title}</h1>
+<h2>Results</h2>
+{summary.html()}
+<img alt="The fit, its residuals, the descent and the loss"
+     src="data:image/png;base64,{base64.b64encode(plots).decode()}">
+<h2>Derivation</h2>
+{steps}
+<h2>Code</h2>
+<pre><code>{escape(code)}</code></pre>
+</body>
+</html>
+"""

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from symgd.sklearn import Regressor
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learn_accepts_it():
+    results = check_estimator(Regressor(), on_fail=None)
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+    assert len(results) > 40
+
+
+def test_a_grid_search_agrees_with_ridge():
+    x, y = load_diabetes(return_X_y=True, scaled=False)
+    ours = make_pipeline(StandardScaler(), Regressor(loss="sse", penalty="lam*dot(w, w)"))
+    found = GridSearchCV(ours, {"regressor__constants": [{"lam": 1}, {"lam": 300}]}).fit(x, y)
+    expected = GridSearchCV(
+        make_pipeline(StandardScaler(), Ridge()), {"ridge__alpha": [1, 300]}
+    ).fit(x, y)
+    np.testing.assert_allclose(
+        found.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"]
+    )
+
+
+def test_columns_by_name_or_position():
+    x, y = load_diabetes(return_X_y=True, as_frame=True)
+    expected = LinearRegression().fit(x[["bmi"]], y).predict(x[["bmi"]])
+    np.testing.assert_allclose(Regressor("y = w*bmi + b").fit(x, y).predict(x), expected)
+    np.testing.assert_allclose(
+        Regressor("y = w*x2 + b").fit(x.values, y).predict(x.values), expected
+    )

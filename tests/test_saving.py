@@ -1,0 +1,87 @@
+import json
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import symgd
+from symgd import Model, SymgdError
+
+DATA = {
+    "area": [50, 60, 70, 80, 95, 100],
+    "city": list("ABABBA"),
+    "price": [201, 189, 262, 248, 281, 349],
+}
+SAVED = Path(__file__).with_name("saved_fit_version_1.json")
+
+
+def fits():
+    yield Model("log(price) = dot(w, x) + b").fit(DATA)
+    yield Model("price = a*area^k", loss="huber", constants={"delta": 20}).fit(DATA, fixed={"k": 1})
+    yield Model("price = w*area + b").fit(DATA, method="sgd", learning_rate=1e-5, epochs=3)
+
+
+def through_a_file(fit, folder):
+    fit.save(folder / "fit.json")
+    return symgd.load(folder / "fit.json")
+
+
+@pytest.mark.parametrize("fit", fits())
+@pytest.mark.parametrize("keep", [through_a_file, lambda fit, _: pickle.loads(pickle.dumps(fit))])
+def test_a_kept_fit_is_the_same(fit, keep, tmp_path):
+    kept = keep(fit, tmp_path)
+    assert kept.as_dict() == fit.as_dict()
+    assert kept.summary() == fit.summary()
+    np.testing.assert_array_equal(kept.history.path, fit.history.path)
+    np.testing.assert_array_equal(kept.history.loss, fit.history.loss)
+    np.testing.assert_array_equal(kept.predict(DATA), fit.predict(DATA))
+
+
+def test_a_plain_function_is_kept(tmp_path):
+    assert through_a_file(symgd.minimize("(x - 2)^2"), tmp_path).params == pytest.approx({"x": 2})
+
+
+def test_version_1_still_opens():
+    """Group means 10 and 20, each from two rows 1 away: s² = 2, so the errors are 1 and √2."""
+    fit = symgd.load(SAVED)
+    np.testing.assert_allclose(fit.predict({"g": ["B", "A"]}), [20, 10])
+    assert (fit.stderr["b"], *fit.stderr["w"]) == pytest.approx((1, 2**0.5))
+    assert fit.converged
+    assert fit.history.loss.tolist() == pytest.approx([251, 1])
+
+
+@pytest.mark.parametrize(
+    ("change", "says"),
+    [
+        (lambda text: text[:100], "not JSON"),
+        (lambda text: "[]", "not a saved fit"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: json.dumps({**json.loads(text), "params": {"b": 1}}), "damaged"),
+        (lambda text: text.replace('"history"', '"past"'), "no 'history'"),
+    ],
+)
+def test_a_bad_file_is_explained(change, says, tmp_path):
+    (tmp_path / "bad.json").write_text(change(SAVED.read_text()))
+    with pytest.raises(SymgdError, match=says):
+        symgd.load(tmp_path / "bad.json")
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    (path := tmp_path / "fit.json").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(SymgdError, match="No space"):
+        symgd.load(SAVED).save(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_errors_are_never_worked_out_from_changed_data():
+    data = {"x": np.array([1.0, 2, 3, 4]), "y": np.array([1.0, 3, 2, 5])}
+    fit = Model("y = w*x + b").fit(data)
+    data["y"] *= 2
+    with pytest.raises(SymgdError, match="changed since the fit"):
+        fit.summary()

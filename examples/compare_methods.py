@@ -1,4 +1,4 @@
-"""Batch, mini-batch and stochastic descent, update by update. Writes methods.png and descent.gif."""
+"""Batch, mini-batch and stochastic descent, by update. Writes methods.png and descent.gif."""
 
 import numpy as np
 

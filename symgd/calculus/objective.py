@@ -94,7 +94,7 @@ class Objective:
 
     @cached_property
     def roles(self) -> tuple[str, ...]:
-        """How each predictor meets the data: as a "position" (x − z), "rate" (z·x) or "width" (x/z)."""
+        """How each predictor meets the data: "position" (x − z), "rate" (z·x) or "width" (x/z)."""
         roles = dict.fromkeys((predictor.symbol for predictor in self.predictors), "")
         for node in sympy.preorder_traversal(self.core):
             if (node.is_Add or node.is_Mul) and node.free_symbols - roles.keys():
@@ -189,7 +189,7 @@ class _Gatherer:
         return Term(varying[0].name, coefficient)
 
 
-def _flattened(expression: sympy.Expr, operation: type = sympy.Add) -> list[sympy.Expr]:
+def _flattened(expression: sympy.Expr, operation: type[sympy.Expr] = sympy.Add) -> list[sympy.Expr]:
     if not isinstance(expression, operation):
         return [expression]
     return [leaf for part in expression.args for leaf in _flattened(part, operation)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -15,7 +15,7 @@ from symgd.errors import SymgdError
 from symgd.render import plots
 from symgd.render.scene import Scene
 
-_DRAW = {
+_DRAW: dict[str, Callable[..., Any]] = {
     "fit": plots.draw_fit,
     "residuals": plots.draw_residuals,
     "contour": plots.draw_descent,

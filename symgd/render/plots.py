@@ -102,7 +102,7 @@ def draw_descent(ax: Any, *scenes: Scene) -> list[Any]:
             *grids, heights, levels, colors=_DATA, linewidths=0.7, alpha=0.6, linestyles="solid"
         )
     limits = (axes[0][[0, -1]], axes[1][[0, -1]] if len(shown) == 2 else ax.get_ylim())
-    lines = []
+    lines: list[Any] = []
     for scene, path, colour in zip(scenes, paths, _colours(scenes), strict=True):
         needs_height = is_solid or len(shown) == 1
         points = [*path.T, *([np.vectorize(height)(*path.T)] if needs_height else [])]
@@ -156,7 +156,7 @@ def _scatter(ax: Any, x: Array, y: Array) -> Any:
 
 
 def label(ax: Any, title: str, *names: str) -> None:
-    """Titles the axes and adds a legend. Users' names stay text, in a font that has their letters."""
+    """Adds titles and a legend. Users' names stay text, in a font that has their letters."""
     texts = [ax.set_title(title, fontsize=11)]
     for axis, name in zip("xyz", names, strict=False):
         texts.append(getattr(ax, f"set_{axis}label")(name if len(name) < 50 else name[:48] + "…"))

@@ -32,21 +32,29 @@ pre { padding: 1rem; background: #f4f6f8; font-size: 0.85rem; overflow-x: auto; 
 .equations > :nth-child(3n + 1) { justify-self: end; }
 .equations > :nth-child(3n) { padding-left: 1.5rem; color: #5a6572; font-size: 0.9rem; }
 """
-# The converter leaves the escapes of special characters in a name as they are.
 _UNESCAPED = {escaped: character for character, escaped in ESCAPES.items()}
 _ESCAPE = re.compile("|".join(map(re.escape, _UNESCAPED)))
+_NAME = re.compile(rf"\\(?:text|mathrm)\{{((?:{_ESCAPE.pattern}|[^{{}}\\])*)\}}")
 
 
 def _mathml(latex: str, display: bool = False) -> str:
     if not latex:
         return "<span></span>"
-    # Inside brackets the converter would put a sum's limits at its side.
+    names: list[str] = []
+
+    def set_aside(name: re.Match[str]) -> str:
+        """The converter does not know LaTeX's escapes, so a name goes through it as a number."""
+        names.append(_ESCAPE.sub(lambda escaped: _UNESCAPED[escaped[0]], name[1]))
+        return rf"\text{{@{len(names) - 1}}}"
+
+    latex = _NAME.sub(set_aside, latex)
+    # Inside brackets it would put a sum's limits at its side.
     latex = latex.replace(r"\sum_", r"\sum\limits_") if display else latex
     root = convert_to_element(latex, display="block" if display else "inline")
     for element in root.iter():
-        # The converter stores character references as text. Resolve them, and let the writer escape.
-        text = unescape(element.text or "")
-        element.text = _ESCAPE.sub(lambda m: _UNESCAPED[m[0]], text)
+        text = element.text or ""
+        # It stores character references as text. Resolve them, and let the writer escape.
+        element.text = names[int(text[1:])] if text.startswith("@") else unescape(text)
     return tostring(root, encoding="unicode", short_empty_elements=False)
 
 

@@ -4,7 +4,7 @@
 
 For a fit, each peer runs at the loosest tolerance that brings its parameters within 1e-6 of the
 optimum, and one that cannot get there is left out. symgd runs with its defaults. Times are the best
-of several calls. The first call is timed in a new process with an empty kernel cache, imports included.
+of several calls. The first call is timed in a new process with an empty kernel cache.
 """
 
 import argparse
@@ -79,7 +79,7 @@ def loosest(makers, x, y, optimum):
     return peers
 
 
-# A job returns symgd's call, a function that makes the peers' calls, and how closely they must agree.
+# A job returns symgd's call, a maker of the peers' calls, and how closely they must agree.
 
 
 def gradient(size):

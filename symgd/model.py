@@ -116,7 +116,7 @@ class Model:
             data: A dict of columns, a data frame, or the path of a table.
             method: auto, batch, sgd, minibatch, momentum or adam. The default is auto, or batch
                 when there is a learning rate.
-            learning_rate: With one, the iterates are the textbook's. Without, symgd picks the steps.
+            learning_rate: Gives the textbook's iterates. Without one, symgd picks the steps.
             epochs: The most passes over the data.
             batch_size: Rows an update, for minibatch (32 by default), momentum and adam.
             tol: Stop once the loss is within tol² of its minimum, relatively. 0 runs all epochs.

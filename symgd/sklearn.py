@@ -17,8 +17,8 @@ _WEIGHT = "sample weight"
 class Regressor(RegressorMixin, BaseEstimator):
     """Takes the arguments of `symgd.Model` and `Model.fit`, and keeps the result in `fit_`.
 
-    `y` is the formula's target. The columns of an array `X` are x0, x1, …, and those of a data frame
-    have their own names. In `dot(w, x)`, x is all the columns that the formula does not name.
+    `y` is the formula's target. The columns of an array `X` are x0, x1, …, and a data frame's have
+    their own names. In `dot(w, x)`, x is all the columns that the formula does not name.
     """
 
     def __init__(

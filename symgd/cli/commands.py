@@ -74,7 +74,7 @@ def _emit(text: str, output: Path | None) -> None:
 
 
 def _protect(inputs: list[Path], *outputs: Path | None) -> None:
-    """Refuses, before any work is done, an output that would destroy something or cannot be made."""
+    """Refuses, before any work, an output that would destroy an input or cannot be made."""
     taken = {path.resolve() for path in inputs}
     for output in filter(None, outputs):
         if output.resolve() in taken:

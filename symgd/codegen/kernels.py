@@ -41,8 +41,10 @@ compiled = numba.njit(cache=CACHE, error_model="numpy", fastmath={{"reassoc", "c
 {slopes}
 
 @compiled
-def sweep(theta, gradient, starts, {arrays}constants, order, size, rate, scale, by_share, terms, metric):
-    offset, ridge, l1, lower, upper, drift = terms[0], terms[1], terms[2], terms[3], terms[4], terms[5]
+def sweep(theta, gradient, starts, {arrays}
+          constants, order, size, rate, scale, by_share, terms, metric):
+    offset, ridge, l1 = terms[0], terms[1], terms[2]  # the penalty's slope is made of these
+    lower, upper, drift = terms[3], terms[4], terms[5]
     is_plain = not (terms[:3].any() or np.isfinite(terms[3:5]).any() or metric.size)
     for first in range(0, len(order), size):
         last = min(first + size, len(order))

@@ -124,6 +124,10 @@ def function_source(
 
         _print_Dummy = _print_Symbol
 
+        def _as_ordered_terms(self, total: sympy.Expr, order: Any = None) -> list[sympy.Expr]:
+            # b - a is one pass over an array, and -a + b is two.
+            return sorted(total.args, key=lambda term: bool(term.as_coeff_Mul()[0] < 0))
+
     code = Renaming({"order": "none"}).doprint
     for g, group in enumerate(groups):
         for position, symbol in enumerate(group):

@@ -145,7 +145,7 @@ def _through_kinks(objective: Objective, point: Point) -> Steps:
             ahead = rounded.evaluate(objective.region.clip(theta + (theta - earlier) / 10))
             here = ahead if ahead.is_finite and ahead.loss < here.loss else here
         search = _search_for(rounded, projects=False)
-        ending = finish(newton(rounded, here, 1e3 * TOLERANCE, search)) if here.is_finite else None
+        ending = finish(newton(rounded, here, 100 * TOLERANCE, search)) if here.is_finite else None
         if ending is None:
             break
         here, curvature, stop = ending

@@ -92,6 +92,16 @@ class DenseCurvature:
             self._whiteners = {key: whitener}
         return whitener
 
+    def survives_single_precision(self) -> bool:
+        """Whether errors of 1e-7 in the matrix leave its inverse good to three digits or so."""
+        if not 1e-25 < self.diagonal.min() <= self.diagonal.max() < 1e25:
+            return False
+        factor = _inverse_cholesky(self._scaled)
+        if factor is None or not np.square(factor).sum(axis=1).max() < 1e3:
+            return False
+        self._whiteners = {b"": factor / self._scale[:, None]}
+        return True
+
     def tangled(self, free: Array | None) -> Array:
         """The entries that can move, together, without changing any prediction."""
         indices = np.arange(len(self.matrix))[slice(None) if free is None else free]
@@ -113,6 +123,29 @@ class DenseCurvature:
         if extra is not None:
             root = np.vstack([root, np.diag(np.sqrt(extra))])
         return np.linalg.svd(root, full_matrices=False)
+
+
+class SecantCurvature:
+    """The curvature at an earlier point, corrected by the gradients seen since (L-BFGS)."""
+
+    def __init__(self, base: Curvature):
+        self.base, self.diagonal = base, base.diagonal
+        self.times = base.times
+        self.pairs: list[tuple[Array, Array, float]] = []
+
+    def learn(self, step: Array, change: Array) -> None:
+        if (bend := float(step @ change)) > 0:
+            self.pairs.append((step, change, bend))
+
+    def solve(self, vector: Array, free: Array | None, damping: Array | None) -> Array:
+        weights = []
+        for step, change, bend in reversed(self.pairs):
+            weights.append(step @ vector / bend)
+            vector = vector - weights[-1] * change
+        vector = self.base.solve(vector, free, damping)
+        for (step, change, bend), weight in zip(self.pairs, reversed(weights), strict=True):
+            vector = vector + (weight - change @ vector / bend) * step
+        return vector
 
 
 class ImplicitCurvature:

@@ -45,7 +45,7 @@ class Judge:
     def verdict(self, point: Point, change: float, tolerance: float) -> Stop | None:
         # The second term is for a perfect fit, whose loss has no size of its own.
         offset = 1e-8 * abs(self.start.loss)
-        if change > (tolerance**2 + 4 * EPSILON) * (abs(point.loss) + offset):
+        if change > (tolerance**2 + 1e4 * EPSILON) * (abs(point.loss) + offset):
             return None
         self._calls += 1
         is_due = self._minimum is None or self._calls.bit_count() == 1
@@ -58,7 +58,7 @@ class Judge:
 
     def _is_near(self, point: Point, best: Point, tolerance: float, offset: float) -> bool:
         gap = point.loss - best.loss
-        if self._is_smooth and gap < 1e-12 * abs(best.loss):
+        if self._is_smooth and gap < 1e-12 * (abs(best.loss) + abs(self.start.loss)):
             # The same gap, near a minimum, without the cancellation.
             gap = abs(float(point.gradient @ (point.theta - best.theta))) / 2
         allowed = tolerance**2 * (self.objective.noise_level(best.loss) + offset)
@@ -131,7 +131,7 @@ def fixed_rate(objective: Objective, start: Array, settings: Settings) -> Iterat
     tolerance = settings.tolerance
     if tolerance is None:
         tolerance = _TIGHT if settings.has_fixed_epochs else usual
-    is_predictable = is_whole and not objective.region.has_l1
+    is_predictable, rises = is_whole and not objective.region.has_l1, 0
     limit = cache(lambda: stable_rate(objective, settings, judge.start.theta) or math.inf)
     for epoch in count(1):
         before = point
@@ -140,9 +140,12 @@ def fixed_rate(objective: Objective, start: Array, settings: Settings) -> Iterat
         else:
             point = yield from epochs.run(point, step)
         change, stop = abs(point.loss - before.loss), None
+        rises = rises + 1 if point.loss > before.loss else 0
+        # One rise is proof enough, but a few make a history worth plotting.
+        is_rising = rises >= (1 if epoch == settings.epochs else 5)
         if not math.isfinite(change):
             pass
-        elif point.loss > before.loss and is_predictable and step.rate > limit():
+        elif is_rising and is_predictable and step.rate > limit():
             stop = Stop(Reason.DIVERGED)
         elif epoch == settings.epochs:
             stop = judge.last_word(point, change, settings.tolerance or usual, settings)

@@ -50,7 +50,7 @@ def descend(
     callback: Callable[[int, Array, float], object] | None = None,
     typical_loss: Callable[[], float] = lambda: math.inf,
 ) -> Run:
-    """Runs a rule. A loss that keeps rising, or explodes, far above `typical_loss` is divergence."""
+    """Runs a rule. A loss that keeps rising or explodes, far above `typical_loss`, diverges."""
     theta, loss, _, stop = next(rule)
     thetas, losses = [theta], [loss]
     epoch, rising, previous, ceiling = 0, 0, loss, None

@@ -12,13 +12,13 @@ from functools import partial
 
 import numpy as np
 
-from symgd.descent.curvature import Curvature
+from symgd.descent.curvature import Curvature, SecantCurvature
 from symgd.descent.loop import Reason, Stop
 from symgd.descent.objective import Objective, Point
 from symgd.descent.row_model import RowModel
 from symgd.descent.rows import Array, Rows
 
-TOLERANCE = 1e-10
+TOLERANCE = 1e-9
 _SUFFICIENT_FALL = 1e-4
 
 
@@ -109,32 +109,82 @@ def projected(objective: Objective, point: Point) -> Point:
     return better if better.is_finite and better.loss < point.loss else point
 
 
+class _Curvatures:
+    """Gives the curvature at each new point. A large convex job reuses one while it serves well."""
+
+    def __init__(self, objective: Objective):
+        is_eligible = objective.region.is_open and objective.is_convex and not objective.has_kinks
+        self.objective, self.price = objective, objective.curvature_price if is_eligible else 0
+        self.secant: SecantCurvature | None = None
+        self.age = 0
+
+    def at(self, point: Point, caution: float, last_fall: float) -> Curvature:
+        if not self.price:
+            self.base = self.objective.curvature(point, caution)
+            return self.base
+        if self.secant is not None:
+            self.age += 1
+            self.secant.learn(point.theta - self.last.theta, point.gradient - self.last.gradient)
+            fall = point.gradient @ self.secant.solve(point.gradient, None, None)
+            is_slow = not fall < 0.02 * last_fall and self.age >= self.price / 2
+            if not self.objective.is_quadratic and is_slow:
+                self.secant = None
+        if self.secant is None:
+            self.base = self.objective.rough_curvature(point, caution)
+            self.secant, self.age = SecantCurvature(self.base), 0
+        self.last: Point = point
+        # An exact constant curvature needs no correction, and rounding would spoil one.
+        return self.base if self.objective.is_quadratic else self.secant
+
+
 def newton(
     objective: Objective, point: Point, tolerance: float, search: LineSearch
 ) -> Generator[Point, None, tuple[Point, Curvature, Stop]]:
     """Yields each new point but the last, which it returns with its curvature and the reason."""
+    curvatures = _Curvatures(objective)
+    point, stop = yield from _steps(objective, point, tolerance, search, curvatures)
+    if stop.reason is Reason.STALLED and curvatures.age and not objective.is_quadratic:
+        curvatures.price = 0
+        point, stop = yield from _steps(objective, point, tolerance, search, curvatures)
+    return point, curvatures.base, stop
+
+
+def _steps(
+    objective: Objective,
+    point: Point,
+    tolerance: float,
+    search: LineSearch,
+    curvatures: _Curvatures,
+) -> Generator[Point, None, tuple[Point, Stop]]:
     start, previous = point, math.nan
     while True:
-        curvature = objective.curvature(point, search.caution)
+        curvature = curvatures.at(point, search.caution, previous)
         resolution, floor = objective.resolution(point, curvature)
         if not math.isfinite(resolution):
-            return point, curvature, Stop(Reason.STALLED)
+            return point, Stop(Reason.STALLED)
         target, fall = objective.region.newton(curvature, point.theta, point.gradient)
-        is_done = fall <= max(tolerance**2 * objective.noise_level(point.loss), floor)
+        wanted = max(tolerance**2 * objective.noise_level(point.loss), floor)
+        is_done = fall <= wanted
         is_done |= fall <= resolution and fall >= 0.9 * previous
+        # On a quadratic, each step shrinks the fall as the last did, so one need not wait to see.
+        is_foreseen = objective.is_quadratic and curvatures.price > 0 and fall < 1e-8 * previous
+        is_done |= is_foreseen and fall * fall / previous <= wanted / 100
         step = target - point.theta
         if objective.data is None:
             reach = np.maximum(np.abs(point.theta), np.abs(point.theta - start.theta))
             if is_done and (growing := np.flatnonzero(np.abs(step) > 1e-2 * reach + 1e-9)).size:
-                return point, curvature, Stop(Reason.RUNS_OFF, growing.tolist())
+                return point, Stop(Reason.RUNS_OFF, growing.tolist())
             is_done |= bool(np.all(np.abs(step) <= tolerance * reach))
         elif not fall < 0.05 * previous and _runs_off(objective, point, step, fall):
-            return point, curvature, Stop(Reason.RUNS_OFF)
+            return point, Stop(Reason.RUNS_OFF)
         if is_done:
-            is_safe = fall <= resolution and objective.is_convex
-            last = point._replace(theta=target) if is_safe else objective.evaluate(target)
+            if is_foreseen or (fall <= resolution and objective.is_convex):
+                return Point(target, point.loss - is_foreseen * fall / 2, point.gradient), Stop(
+                    Reason.CONVERGED
+                )
+            last = objective.evaluate(target)
             is_kept = last.loss <= point.loss + resolution
-            return last if is_kept else point, curvature, Stop(Reason.CONVERGED)
+            return last if is_kept else point, Stop(Reason.CONVERGED)
         if point is not start:
             yield point
         trial: Point | None
@@ -148,7 +198,6 @@ def newton(
             is_lost_in_rounding = fall <= 1000 * resolution
             return (
                 point,
-                curvature,
                 Stop(Reason.CONVERGED if is_lost_in_rounding else Reason.STALLED),
             )
         point, previous = trial, fall

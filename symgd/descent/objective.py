@@ -17,6 +17,7 @@ from symgd.descent.row_model import RowModel
 from symgd.descent.rows import Array, MemoryStore, Rows, Store, sample
 
 MAX_DENSE = 4000  # parameters, above which no n×n matrix is made
+_LARGE_CELLS = 200_000
 EPSILON = float(np.finfo(float).eps)
 
 
@@ -134,10 +135,12 @@ class Objective:
         size, loss = float(curvature.diagonal @ point.theta**2), abs(point.loss)
         floor = 4 * EPSILON**2 * size
         cancelling = size if self.has_link else math.sqrt(size * loss)
+        if self.data is None:
+            cancelling += self.penalty.magnitude(point.theta, self.constants)
         return 8 * EPSILON * (loss + cancelling) + 16 * floor, floor
 
     def curvature(self, point: Point, caution: float = 1e-12) -> Curvature:
-        """A stand-in for the Hessian that is never negative, and exact for a linear convex model."""
+        """A stand-in for the Hessian: never negative, and exact for a linear convex model."""
         if self._constant_curvature is not None:
             return self._constant_curvature
         make = self._dense if self.size <= MAX_DENSE else self._implicit
@@ -146,18 +149,32 @@ class Objective:
             self._constant_curvature = curvature
         return curvature
 
+    @property
+    def curvature_price(self) -> float:
+        """About how many passes over the rows a curvature costs, or 0 for a small job."""
+        is_large = self.data is not None and self.data.store.length * self.size > _LARGE_CELLS
+        return 1 + self.size / 60 if is_large and self.size <= MAX_DENSE else 0
+
+    def rough_curvature(self, point: Point, caution: float) -> Curvature:
+        """In single precision, at half the price, unless the columns are too alike for that."""
+        if self._constant_curvature is None:
+            rough = self._dense(point, caution, np.float32)
+            if rough.survives_single_precision():
+                return rough
+        return self.curvature(point, caution)
+
     def penalty_hessian(self, theta: Array) -> Array:
         diagonal, directions, coupling = self.penalty.curvature(theta, self.constants)
         return np.diag(diagonal) + directions @ coupling @ directions.T  # type: ignore[no-any-return]
 
-    def _dense(self, point: Point, caution: float) -> DenseCurvature:
+    def _dense(self, point: Point, caution: float, dtype: type = float) -> DenseCurvature:
         data, extra = self.data, None
         if self.penalty.pieces:
             extra = _turned_upwards(self.penalty_hessian(point.theta))
 
         def gram_in(basis: Array | None) -> Array:
             assert data is not None
-            summand = partial(data.model.gram, point.theta, data.scale, caution, basis)
+            summand = partial(data.model.gram, point.theta, data.scale, caution, basis, dtype)
             (gram,) = data.store.reduce(summand)
             if extra is not None:
                 gram += extra if basis is None else basis.T @ extra @ basis

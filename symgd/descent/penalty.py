@@ -46,6 +46,10 @@ class Penalty(NamedTuple):
                 np.add.at(gradient, entries, np.where(first == 0, 0, slope * first))
         return total, gradient
 
+    def magnitude(self, theta: Array, constants: tuple[float, ...]) -> float:
+        """The size of the terms before they cancel."""
+        return float(sum(abs(value) for value, *_ in self._expanded(theta, constants)))
+
     def curvature(self, theta: Array, constants: tuple[float, ...]) -> tuple[Array, Array, Array]:
         """The Hessian as diag(d) + U·C·Uᵀ, which stays small for a very wide model."""
         count = sum(len(piece.tallies) for piece in self.pieces if piece.outer)

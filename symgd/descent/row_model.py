@@ -44,7 +44,7 @@ class RowFunctions(Protocol):
 
     @property
     def roles(self) -> tuple[str, ...]:
-        """For each predictor, "position", "rate", "width" or nothing: a hint for choosing starts."""
+        """For each predictor, "position", "rate", "width" or nothing: a hint for starts."""
 
     @property
     def is_squared(self) -> bool: ...
@@ -134,21 +134,27 @@ class RowModel(NamedTuple):
             elif isinstance(slope, int) and slope == 1:
                 result[:, entries] = source
             else:
-                np.multiply(source, slope, out=result[:, entries], casting="same_kind")
+                np.multiply(source, slope, out=result[:, entries], dtype=dtype, casting="same_kind")
         return result
 
     def gram(
-        self, theta: Array, scale: float, caution: float, basis: Array | None, rows: Rows
+        self,
+        theta: Array,
+        scale: float,
+        caution: float,
+        basis: Array | None,
+        dtype: Any,
+        rows: Rows,
     ) -> tuple[Array]:
         """Σ curvature · ∇core ∇coreᵀ, in the coordinates of `basis` if there is one."""
         curvature, slopes = self.shape(theta, rows, scale, caution)
+        jacobian = self.jacobian(rows, slopes, dtype)
         if isinstance(curvature, np.ndarray) and curvature.ndim:
-            root, curvature = np.sqrt(curvature), 1
-            slopes = [root * slope for slope in slopes]
-        jacobian = self.jacobian(rows, slopes)
+            jacobian *= np.sqrt(curvature, dtype=dtype, casting="same_kind")[:, None]
+            curvature = 1
         if basis is not None:
             jacobian = np.dot(jacobian, basis)
-        return (np.dot(jacobian.T, jacobian) * curvature,)
+        return (np.multiply(np.dot(jacobian.T, jacobian), curvature, dtype=float),)
 
     def gram_diagonal(self, theta: Array, scale: float, caution: float, rows: Rows) -> tuple[Array]:
         curvature, slopes = self.shape(theta, rows, scale, caution)

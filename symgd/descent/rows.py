@@ -20,7 +20,7 @@ Array = np.ndarray
 # Maps a block to a tuple whose entries add up across blocks: numbers, arrays, or lists.
 Summand = Callable[["Rows"], tuple[Any, ...]]
 
-_BLOCK_CELLS = 400_000  # a block is still in cache when the gradient reads it a second time
+_BLOCK_CELLS = 600_000  # a block is still in cache when the gradient reads it a second time
 _BLOCK_ROWS = 25_000
 # The order of additions depends on this and not on the machine's cores, so results repeat.
 _LANES = 8

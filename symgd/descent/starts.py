@@ -48,7 +48,9 @@ def guesses(objective: Objective) -> Iterator[Array]:
 
     yield np.zeros(size)
     yield np.ones(size)
-    drawn = range(size) if objective.nonlinear is None else np.flatnonzero(objective.nonlinear)
+    drawn = (
+        range(size) if objective.nonlinear is None else np.flatnonzero(objective.nonlinear).tolist()
+    )
     while True:
         theta = np.zeros(size)
         theta[drawn] = [draw(entry) for entry in drawn]

@@ -36,7 +36,8 @@ def ending(
         advice = "Allow more epochs" + (
             "." if settings.method == "auto" else ", or use method auto."
         )
-        if settings.learning_rate and run.losses[-1] > min(run.losses) and not settings.batch_size:
+        has_risen = run.losses[-1] > min(run.losses) + 1e-9 * abs(run.losses[-1])
+        if settings.learning_rate and has_risen and not settings.batch_size:
             advice = "The loss went up on the way, so lower the learning rate."
         return f"Not converged: stopped short of the {goal} after {epochs}. {advice}"
     if reason is Reason.RUNS_OFF and objective.data:
@@ -62,10 +63,9 @@ def _active_bounds(run: Run, objective: Objective, labels: Sequence[str]) -> str
     if region.is_open:
         return ""
     active = (region.lower < region.upper) & ((theta == region.lower) | (theta == region.upper))
-    places = [
-        f"{labels[j]} is at its {'lower' if theta[j] == region.lower[j] else 'upper'} bound {theta[j]:g}"
-        for j in np.flatnonzero(active)
-    ]
+    sides = np.where(theta == region.lower, "lower", "upper")
+    entries = np.flatnonzero(active).tolist()
+    places = [f"{labels[j]} is at its {sides[j]} bound {theta[j]:g}" for j in entries]
     return f" {listed(places)}." if places else ""
 
 
@@ -73,7 +73,7 @@ def divergence(run: Run, settings: Settings, limit: float | None, is_plain: bool
     what = f"The descent diverged after {counted(max(1, run.epochs), 'epoch')}"
     if settings.learning_rate is None:
         subject = "function" if is_plain else "loss"
-        return f"{what}: the {subject} has no {goal} in this direction. Add bounds, or change the start."
+        return f"{what}: the {subject} has no {goal} this way. Add bounds, or change the start."
     what += f" at learning rate {settings.learning_rate:g}."
     alternative = "or leave it out and symgd will pick the steps"
     if limit is None:

@@ -39,7 +39,7 @@ class Parameters:
         return labels
 
     def unpack(self, values: Array) -> dict[str, Any]:
-        """By name, along the last axis: numbers or arrays for one θ, and a row an iterate for many."""
+        """By name: numbers or arrays for one θ, and a row for each iterate of a path."""
         scalars = values.tolist() if values.ndim == 1 else values.T
         return {
             name: values[..., entries].copy() if name in self.features else scalars[entries.start]

@@ -115,7 +115,7 @@ class Program:
         position = {name: k for k, name in enumerate(self.spec.params)}
         runs: list[tuple[int, list[Term]]] = []
         for number, predictor in enumerate(self.objective.predictors):
-            last = None
+            last: Term | None = None
             for term in sorted(predictor.terms, key=lambda term: position[term.parameter]):
                 is_next = last and position[term.parameter] == position[last.parameter] + 1
                 if not (last and is_next) or term.is_dot or last.is_dot:
@@ -164,7 +164,7 @@ class Program:
         return Recipe(names, compute, words, matrices, columns, self.constants, None, "")
 
     def arranged(self, layout: Layout) -> tuple[Parameters, RowModel, Array | None]:
-        """For vectors of these lengths: the parameters, the row model, and the nonlinear entries."""
+        """For vectors of these lengths: the parameters, row model and nonlinear entries."""
         known = self._arranged
         if known is None or known[0] != layout:
             parameters = parameters_of(self.spec, layout)

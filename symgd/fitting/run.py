@@ -39,7 +39,7 @@ def run(
     undefined_at: Callable[[Array], str] = lambda theta: "",
     describe: Callable[[int], str] | None = None,
 ) -> Outcome:
-    """With `sign` −1 the objective is minus the user's function. `describe` names an entry's column."""
+    """With `sign` −1 the objective is minus the user's function. `describe` names an entry."""
     if not (callback is None or callable(callback)):
         raise SymgdError("callback must be a function of (epoch, params, loss).")
     theta = _start(objective, parameters, start)

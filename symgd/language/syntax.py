@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
 
@@ -89,7 +90,7 @@ class _TreeBuilder(Transformer):
     def equation(self, left: Node, right: Node) -> Node:
         return _joined("equation", left, right)
 
-    def sum(self, first: Node, *rest: Node) -> Node:
+    def sum(self, first: Node, *rest: Any) -> Node:
         return _joined("sum", first, *map(self.signed, rest[::2], rest[1::2]))
 
     def product(self, first: Node, *rest: Node) -> Node:
@@ -119,10 +120,9 @@ class _TreeBuilder(Transformer):
     def quoted(self, token: Token) -> Node:
         return _leaf("quoted", token, token[1:-1])
 
-    def call(self, name: Token, _: Token, *rest: Node) -> Node:
+    def call(self, name: Token, _: Token, *rest: Any) -> Node:
         *arguments, close = rest
-        end = close.end_pos  # type: ignore[attr-defined]
-        return Node("call", name.start_pos or 0, end, name.value, tuple(arguments))
+        return Node("call", name.start_pos or 0, close.end_pos, name.value, tuple(arguments))
 
     def group(self, opening: Token, inner: Node, closing: Token) -> Node:
         inner.start, inner.end = opening.start_pos or 0, closing.end_pos or 0

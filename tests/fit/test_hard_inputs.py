@@ -244,6 +244,13 @@ def test_minimize(formula, start, expected):
     assert list(fit.params.values()) == pytest.approx(expected, abs=1e-6)
 
 
+def test_descent_to_a_minimum_of_zero():
+    fit = symgd.minimize("x^2 + 2*x + 1", start={"x": 10}, learning_rate=0.1)
+    assert fit.converged
+    np.testing.assert_allclose(fit.history.params["x"][:3], [10, 7.8, 6.04])
+    assert fit.params["x"] == pytest.approx(-1, abs=1e-7)
+
+
 def test_minimize_leaves_a_maximum():
     assert symgd.minimize("cos(x)", start={"x": 0}).loss == pytest.approx(-1)
 

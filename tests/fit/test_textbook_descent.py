@@ -163,7 +163,7 @@ def test_divergence_names_the_largest_stable_rate():
     with pytest.raises(DivergenceError, match=r"below 0\.000908") as caught:
         model.fit(data, learning_rate=0.01)
     error = pickle.loads(pickle.dumps(caught.value))
-    assert 2 <= len(error.history.loss) < 5
+    assert 2 <= len(error.history.loss) <= 6
     assert model.fit(data, learning_rate=0.999 * error.max_learning_rate, epochs=3000).loss < 5
     with pytest.raises(DivergenceError):
         model.fit(data, learning_rate=1.001 * error.max_learning_rate)

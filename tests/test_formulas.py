@@ -85,6 +85,7 @@ def test_integer_data_does_not_overflow():
         ("y = w*(x - mean(x))", "mean(x)", "over rows"),
         ("y = dot(w, x) + w", "w", "vector"),
         ("y = slope*x", "slope*x", "params"),
+        ("L = (w*x + b - y)^2", "w*x + b - y", "looks like a loss"),
         ("y = w*x = b", "=", "out of place"),
     ],
 )
@@ -109,6 +110,8 @@ def test_errors_mark_the_place(formula, marked, says):
         ({"loss": "sum((h - y)^2)/m"}, "mean"),
         ({"loss": "mean(w*(h - y)^2)"}, "already a parameter"),
         ({"penalty": "0.1*w2^2"}, "not a parameter"),
+        ({"penalty": "w^2/m", "weights": "v"}, "ambiguous"),
+        ({"loss": "logistic", "formula": "y/2 = w*x"}, "sigmoid"),
         ({"penalty": "x*w"}, "is data"),
         ({"penalty": "lam*w^2"}, "has no value"),
         ({"constants": {"lam": 1}}, "not in the formula"),
@@ -145,6 +148,22 @@ def test_sympy_scalars_with_odd_names():
     y, w, size = sympy.Symbol("y"), sympy.Symbol("slope"), sympy.Symbol("lot size")
     model = Model(sympy.Eq(y, w * sympy.sqrt(size) / 4 + sympy.E), params=[w])
     assert value(model, {"slope": 2}, **{"lot size": 9.0}) == pytest.approx(1.5 + np.e)
+
+
+def test_m_in_a_penalty_is_the_number_of_rows(tmp_path):
+    model = Model(
+        "y = dot(w, x)", loss="half_mse", penalty="lam/(2*m)*dot(w, w)", constants={"lam": 4}
+    )
+    data, module = {"x": np.array([[1.0], [3.0]]), "y": np.array([2.0, 4.0])}, {}
+    exec(model.code(), module)
+    # At w = 1: J = (1 + 1)/4 + 4/4, and its slope is (−1 − 3)/2 + 4/2.
+    assert model.bind(data).loss([1]) == module["loss"]([1], **data) == 1.5
+    assert model.fit(data).params["w"] == pytest.approx([1])
+    assert module["gradient"]([1], **data)[0] == pytest.approx([0])
+    assert model.check({"w": "mean((dot(w, x) - y)*x) + lam/m*w"}).ok
+    for form in ("index", "matrix"):
+        model.derive(form).save(tmp_path / "note.md")
+        assert symgd.check_file(tmp_path / "note.md").ok
 
 
 def test_models_pickle():

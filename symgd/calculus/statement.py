@@ -25,7 +25,7 @@ from symgd.calculus.written import (
     substituted,
     terms_of,
 )
-from symgd.language import PREDICTION, TARGET, Dot, Specification, Total, sigmoid
+from symgd.language import PREDICTION, ROW_COUNT, TARGET, Dot, Specification, Total, sigmoid
 from symgd.language.expressions import symbol
 
 _LARGEST_UNNAMED = 9  # symbols in an argument or a bracket
@@ -52,6 +52,7 @@ class Statement:
         self.spec = spec
         self.letters = letters = Letters(names_in(spec))
         self.row, self.count = letters.fresh("itsl"), letters.fresh("mnNM")
+        self.count = ROW_COUNT if spec.counts_rows else self.count
         self.entry, self.inner = letters.fresh("jlqs"), letters.fresh("klqs")
         self.cost, self.prediction = letters.fresh("JLCE"), letters.fresh("hfgp")
         self.rate, self.batch = letters.fresh("αηγρ"), letters.fresh("BAM")

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -164,6 +165,8 @@ def fit(
     report: o.Report = None,
 ) -> None:
     """Fit a model to a table."""
+    if os.path.isfile(formula) and not table.exists():
+        raise SymgdError(f'The formula comes first, as in: symgd fit "{table}" {formula}')
     _protect([table], save, plot, report)
     model = _model(formula, loss, params, penalty, constants, weights)
     result = _quietly(
@@ -246,6 +249,7 @@ def _conclude(
 def predict(
     fit: Annotated[Path, Argument(metavar="FIT", help="A file from fit --save.")],
     table: o.Table,
+    missing: o.Missing = "error",
     decimal: o.Decimal = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
@@ -253,8 +257,11 @@ def predict(
 ) -> None:
     """Print a saved fit's prediction for each row of a table, as CSV."""
     _protect([fit, table], output)
+    if output and output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".json"):
+        raise SymgdError(f"Predictions are written as CSV. End {output} in .csv.")
     saved = symgd.load(fit)
-    values = saved.predict(symgd.read_table(table, decimal=decimal, sheet=sheet, encoding=encoding))
+    rows = symgd.read_table(table, decimal=decimal, sheet=sheet, encoding=encoding)
+    values = saved.predict(rows, missing=missing)
     # A spreadsheet would run a cell that starts like a formula.
     name = f"'{saved.target}" if saved.target[0] in "=+-@" else saved.target
     csv.writer(header := io.StringIO(), lineterminator="\n").writerow([name])

@@ -13,7 +13,12 @@ def _option(panel: str, *flags: str, metavar: str | None = None, help: str) -> A
     return Option(*flags, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
 
 
-Formula = Annotated[str, Argument(metavar="FORMULA", help='Such as "y = w*x + b".')]
+Formula = Annotated[
+    str,
+    Argument(
+        metavar="FORMULA", help="Such as 'y = w*`lot size` + b'. Backticks need single quotes."
+    ),
+]
 Table = Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, xlsx or Parquet file.")]
 
 _LOSSES = "mse (default), half_mse, sse, half_sse, mae, huber, logistic, poisson"

@@ -111,7 +111,7 @@ class _Module:
         self.vectors = spec.vectors
         weights = [spec.weights] if spec.weights else []
         self.data = list(dict.fromkeys([*spec.features, *spec.targets, *weights]))
-        self.names = Names([*spec.params, *self.data, *spec.constants])
+        self.names = Names([*spec.params, *self.data, *spec.constants, *["m"] * spec.counts_rows])
 
     def docstring(self) -> str:
         spec, loss = self.spec, self.spec.arguments["loss"].strip()
@@ -238,6 +238,8 @@ class _Module:
         if len(data) > 1:
             body.lines.append(enclosed("_check_rows(", by_name(data), ")"))
         body.lines.append("")
+        if self.spec.counts_rows and self.spec.targets[0] in data:
+            body.lines.append(f"{INDENT}m = len({of[self.spec.targets[0]]})")
         return body
 
     def _predictors(self, body: _Body) -> dict[Expr, Expr]:

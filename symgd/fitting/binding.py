@@ -68,6 +68,8 @@ class Bound:
         if not count:
             raise SymgdError("There are no rows to fit, or all their weights are 0.")
         self.parameters, model, nonlinear = program.arranged(self.layout)
+        if spec.counts_rows:
+            model = model._replace(constants=(*model.constants[:-2], float(count), 0.0))
         penalty, l1 = program.penalty.bind(self.parameters.entries, model.size, model.constants)
         if l1 is not None and (l1 < 0).any():
             raise SymgdError("The penalty rewards large parameters. Make its constant 0 or more.")
@@ -132,7 +134,7 @@ class Training(NamedTuple):
     sign: int = 1  # −1 where the objective is minus the user's function
 
 
-def predict(program: Program, layout: Layout, theta: Array, data: Any) -> Array:
+def predict(program: Program, layout: Layout, theta: Array, data: Any, missing: str) -> Array:
     request, model = _request(program.spec, None, with_target=False), program.arranged(layout)[1]
 
     def of(selection: Any) -> Array:
@@ -142,10 +144,14 @@ def predict(program: Program, layout: Layout, theta: Array, data: Any) -> Array:
             if not math.isfinite(np.sum(values)) and not np.isfinite(values).all():
                 place = selection.place(int(np.isfinite(values).argmin()))
                 raise SymgdError(f"The formula has no finite value at {place}. Check that row.")
-        return values if np.ndim(values) else np.full(selection.rows, float(values))  # type: ignore[no-any-return]
+        if selection.kept is None and np.ndim(values):
+            return values  # type: ignore[no-any-return]
+        every = np.full(selection.rows + selection.dropped, np.nan)
+        every[slice(None) if selection.kept is None else selection.kept] = values
+        return every
 
     if is_partitioned(data):
         return np.concatenate(
-            [of(p.compute()) for p in partitions(data, request, layout=layout)[1]]
+            [of(p.compute()) for p in partitions(data, request, missing=missing, layout=layout)[1]]
         )
-    return of(select(data, request, layout=layout))
+    return of(select(data, request, missing=missing, layout=layout))

@@ -17,7 +17,7 @@ from symgd.descent.row_model import Block, RowModel
 from symgd.descent.rows import Array, Rows
 from symgd.errors import SymgdError
 from symgd.fitting.parameters import Parameters
-from symgd.language import Specification, evaluated
+from symgd.language import ROW_COUNT, Specification, evaluated
 from symgd.language.expressions import symbol
 from symgd.tables import Layout, Selection, labels
 
@@ -85,7 +85,7 @@ class Program:
 
     def __init__(self, spec: Specification):
         self.spec, self.objective = spec, objective_of(spec)
-        self._constants = [symbol(name) for name in spec.constants]
+        self._constants = [symbol(name) for name in spec.constants] + [ROW_COUNT] * spec.counts_rows
         used = self.objective.core.free_symbols
         self._columns = [symbol(name) for name in spec.features if symbol(name) in used]
         self.functions = DerivedFunctions(self.objective, self._columns, self._constants)
@@ -98,7 +98,8 @@ class Program:
                 f"The constant '{name}' has no value. "
                 f"Give it one with constants={{'{name}': 0.1}} (--constant {name}=0.1)."
             )
-        return (*self.spec.constants.values(), 0.0)  # type: ignore[arg-type]
+        # Then the number of rows, which is set on binding, and the softness of kinks.
+        return (*self.spec.constants.values(), *[1.0] * self.spec.counts_rows, 0.0)  # type: ignore[arg-type]
 
     @cached_property
     def factor(self) -> float:

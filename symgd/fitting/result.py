@@ -106,9 +106,12 @@ class Fit:
             raise SymgdError("A plain function makes no predictions. Read .params and .loss.")
         return Program(self.record.subject)
 
-    def predict(self, data: Any) -> np.ndarray:
-        """The left side of the formula, as written, for each row. Columns match by name."""
-        return predict(self._program, self.record.layout, self.history.path[-1], data)
+    def predict(self, data: Any, *, missing: str = "error") -> np.ndarray:
+        """The left side of the formula, as written, for each row. Columns match by name.
+
+        With `missing="drop"`, a row with a gap gets NaN, so that the rows still line up.
+        """
+        return predict(self._program, self.record.layout, self.history.path[-1], data, missing)
 
     def summary(self) -> Summary:
         """Estimates, standard errors, 95% intervals, the loss and R², as text that also renders."""
@@ -138,6 +141,8 @@ class Fit:
         """Saves one HTML file with the model, its derivation, the results, plots and code."""
         from symgd.fitting.views import report_of
 
+        if Path(path).suffix.lower() not in (".html", ".htm"):
+            raise SymgdError(f"A report is a web page. End {path} in .html.")
         write_atomically(path, report_of(self._program.spec, self.summary(), self._scene(None)))
 
     def _scene(self, params: Any) -> Scene:
@@ -206,6 +211,16 @@ def fit_bound(
     start: Any,
     callback: Callable[..., object] | None,
 ) -> Fit:
+    if (
+        program.spec.loss.name == "logistic"
+        and bound.objective.nonlinear is None
+        and not bound.objective.has_link
+    ):
+        raise SymgdError(
+            "The logistic loss needs a probability, but this formula can predict any number. "
+            "Put sigmoid(...) around its right side."
+        )
+
     def describe(entry: int) -> str:
         label = bound.labels[entry]
         terms = (term for p in program.objective.predictors for term in p.terms)

@@ -14,7 +14,7 @@ from symgd.descent.statistics import Statistics
 from symgd.errors import SymgdError
 from symgd.fitting.binding import Bound, Training
 from symgd.fitting.history import History
-from symgd.fitting.messages import counted
+from symgd.fitting.messages import counted, listed
 from symgd.fitting.storage import Record
 from symgd.language import PlainFunction, Specification
 from symgd.language.specification import read_names
@@ -58,7 +58,13 @@ def summary_of(record: Record, statistics: Statistics) -> Summary:
     if statistics.r_squared is not None:
         facts.insert(1, f"R² {statistics.r_squared:.6f}")
     title = subject.formula if len(subject.formula) < 300 else f"{subject.formula[:298]} …"
-    return Summary(title, table, [", ".join(facts), record.message])
+    baselines = [
+        f"{name}={levels[0]}"
+        for entry in record.layout.values()
+        for name, levels in entry.get("levels", {}).items()
+    ]
+    notes = [f"Categories are compared with {listed(baselines)}."] if baselines else []
+    return Summary(title, table, [", ".join(facts), *notes, record.message])
 
 
 def scene_of(history: History, params: Any, training: Training | None) -> Scene:

@@ -3,10 +3,17 @@
 from symgd.language.expressions import evaluated
 from symgd.language.functions import Dot, Total, sigmoid, softplus
 from symgd.language.losses import PREDICTION, TARGET, Loss
-from symgd.language.specification import PlainFunction, Specification, specify, specify_function
+from symgd.language.specification import (
+    ROW_COUNT,
+    PlainFunction,
+    Specification,
+    specify,
+    specify_function,
+)
 
 __all__ = [
     "PREDICTION",
+    "ROW_COUNT",
     "TARGET",
     "Dot",
     "Loss",

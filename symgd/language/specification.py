@@ -16,11 +16,14 @@ from symgd.language.expressions import Reader, symbol
 from symgd.language.from_sympy import as_text, name_of
 from symgd.language.functions import FUNCTIONS, Dot, Total
 from symgd.language.losses import Loss, read_loss
-from symgd.language.syntax import Node, parse
+from symgd.language.syntax import Node, marked, parse
+
+ROW_COUNT = symbol("m")
 
 _DIGITS = "(?:_?[0-9₀-₉]+)?"
 _DEFAULT_PARAMETER = re.compile(rf"(?:[abckmwθβ]|theta|beta){_DIGITS}")
 _FORGOTTEN_PRODUCT = re.compile(rf"(.+?)([xX]{_DIGITS})|(k)(t)")
+_LOSS_NAME = re.compile(r"[JLE]|(?i:loss|cost|mse|sse|rss)")
 _WHICH_PARAMETERS = (
     "Parameters are the names listed in params (--params), "
     "or else a b c k m w theta beta θ β, with optional digits."
@@ -43,6 +46,7 @@ class Specification:
     targets: tuple[str, ...]  # the data on the left side
     constants: Mapping[str, float | None]  # None where no value was given: enough to derive
     weights: str | None
+    counts_rows: bool  # the penalty has ROW_COUNT, as in lam/(2*m)*dot(w, w)
     has_decimals: bool  # the user wrote 2.7, so print 27/10 that way
 
     @property
@@ -170,6 +174,7 @@ def _build(arguments: dict[str, Any]) -> Specification:
         named = name in chosen if listed is not None else _DEFAULT_PARAMETER.fullmatch(name)
         return bool(named) and name not in not_parameters
 
+    _refuse_a_loss(text, root, is_parameter)
     reader = Reader(text, meanings={"e": symbol("e")} if "e" in {*chosen, *values} else {})
     hypothesis, dots = _read_hypothesis(reader, right, is_parameter)
     if left.is_name and left.text in reader.places:
@@ -185,6 +190,10 @@ def _build(arguments: dict[str, Any]) -> Specification:
     loss = read_loss(arguments["loss"])
     penalty_reader = Reader(arguments["penalty"] or "0")
     penalty = _read_penalty(penalty_reader, params, dict(dots), {*features, *targets}, values)
+    counts_rows = "m" in penalty_reader.places and "m" not in params and "m" not in values
+    if counts_rows and arguments["weights"]:
+        problem = "With weights, the number of rows is ambiguous. Give m its value in constants."
+        raise penalty_reader.error(penalty_reader.places["m"], problem)
     for name in loss.constants:
         if name in params or name in features or name in targets:
             raise SymgdError(
@@ -193,6 +202,7 @@ def _build(arguments: dict[str, Any]) -> Specification:
             )
     used = [n for n in (*left_reader.places, *reader.places) if n in values]
     used += [*loss.constants, *(name for name in penalty_reader.places if name not in params)]
+    used = [name for name in used if not (counts_rows and name == "m")]
     for name in values.keys() - set(used):
         raise SymgdError(
             f"The constant '{name}' is not in the formula, the loss or the penalty. "
@@ -214,8 +224,29 @@ def _build(arguments: dict[str, Any]) -> Specification:
         targets=targets,
         constants={name: values.get(name, defaults.get(name)) for name in used},
         weights=arguments["weights"],
+        counts_rows=counts_rows,
         has_decimals=any(r.has_decimals for r in (left_reader, reader, penalty_reader, loss)),
     )
+
+
+def _refuse_a_loss(text: str, root: Node, is_parameter: Callable[[str], bool]) -> None:
+    """Catches `J = (w*x + b - y)^2`, which would be taken for a column J and squared again."""
+    if root.kind != "equation" or not _LOSS_NAME.fullmatch(root.children[0].text):
+        return
+    for node in root.children[1].walk():
+        names = [part.text for part in node.walk() if part.is_name] if node.kind == "sum" else []
+        has_target = any(
+            (term.children[0] if term.kind == "negative" else term).text == "y"
+            for term in node.children
+        )
+        if has_target and any(map(is_parameter, names)):
+            raise marked(
+                text,
+                node.start,
+                node.end,
+                "This looks like a loss, but a formula is the hypothesis. Write it as y = w*x + b, "
+                "and choose the loss with loss= (--loss).",
+            )
 
 
 def _read_hypothesis(
@@ -334,7 +365,7 @@ def _read_penalty(
             raise reader.error(
                 place, f"'{name}' is data. A penalty has only parameters and constants."
             )
-        if name not in known and name not in values and _DEFAULT_PARAMETER.fullmatch(name):
+        if name not in known and name not in (*values, "m") and _DEFAULT_PARAMETER.fullmatch(name):
             problem = f"'{name}' is not a parameter of the formula"
             raise reader.error(place, f"{problem}. Correct it, or give its value in constants.")
     if known.isdisjoint(reader.places):

@@ -169,4 +169,8 @@ def complete_document(fragment: str) -> str:
     foreign = set(re.findall(r"[^\x00-\u017f]", fragment))
     has_wide = any(columns(letter) == 2 for letter in foreign)
     fonts = _XELATEX + _CJK * has_wide if foreign else _PDFLATEX
-    return f"{_CLASS}{fonts}{_BEGIN}\n{fragment}\n\\end{{document}}\n"
+    # Editors read this line to pick the compiler.
+    return (
+        "% !TEX program = xelatex\n" * bool(foreign)
+        + f"{_CLASS}{fonts}{_BEGIN}\n{fragment}\n\\end{{document}}\n"
+    )

@@ -53,6 +53,9 @@ class IndexNote(Note):
         parameters = [self._entries(variable) for variable in statement.variables(None)]
         are = "s are" if len(spec.params) > 1 or spec.dots else " is"
         self.say(f"The parameter{are} {{}}.", listing(parameters))
+        if len(spec.features) > 1 and not spec.dots:
+            # Shows at a glance if a name was meant as a parameter.
+            self.say("The features are {}.", self.listing(map(symbol, spec.features)))
         self.say("There are {} examples, indexed by {}.", statement.count, statement.row)
         slopes = self.primitives(statement.definitions.values(), statement.letters)
         self.say("The prediction of {} is", spec.target)

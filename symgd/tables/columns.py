@@ -113,7 +113,7 @@ def _as_numbers(
     elif mostly_text:
         fix = (
             "Write plain numbers, without units, and classes as 0 and 1. To use a text column as "
-            "categories, put it in dot(w, column)."
+            "a feature with categories, put it in dot(w, column)."
         )
     elif code == 0:
         fix = "Correct the cell, or delete the row if it holds units or a second header."

@@ -109,6 +109,9 @@ class _Finder:
             f"There is no column {name!r} in {self.table.place.source}.",
             self.table.remark,
             f"Did you mean {listing(close)}?" if close else "",
+            "In a formula, put such a name in `backticks`."
+            if close and not close[0].isidentifier()
+            else "",
             f"The columns are {listing(names)}." if names else "",
             advice,
         ]

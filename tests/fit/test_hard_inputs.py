@@ -132,6 +132,7 @@ def test_categories():
     fit = Model("y = dot(w, g) + b").fit({"g": list("AABBCC"), "y": [9, 11, 19, 21, 29, 31]})
     np.testing.assert_allclose(fit.predict({"g": list("ABC")}), [10, 20, 30])
     assert "w[g=C]" in fit.summary()
+    assert "compared with g=A" in fit.summary()
     with pytest.raises(SymgdError, match=r"'g'.*'D'"):
         fit.predict({"g": ["D"]})
 
@@ -196,6 +197,7 @@ def test_dropped_rows_are_counted():
     fit = LINE.fit({"x": [*B["x"], None], "y": [*B["y"], 3]}, missing="drop")
     assert fit.params["w"] == pytest.approx(1.99)
     assert "Dropped 1 row" in fit.message
+    np.testing.assert_allclose(fit.predict({"x": [None, 1]}, missing="drop"), [np.nan, 3.04])
 
 
 @given(

@@ -124,6 +124,7 @@ class MatrixForm:
         """Each row's loss is convex in its Xθ, and the penalty adds up convex functions."""
         statement = self.statement
         signs = {name: sympy.Dummy(nonnegative=True) for name in self.assumed_nonnegative()}
+        signs[statement.count] = sympy.Dummy(positive=True)
         if statement.spec.loss.name == "poisson":
             signs[statement.spec.target] = sympy.Dummy(nonnegative=True)
         block, *others = statement.blocks

@@ -131,6 +131,12 @@ def objective_of(spec: Specification) -> Objective:
     )
     if undoes_link and isinstance(core, sigmoid | sympy.exp):
         link, core = core.func(CORE), core.args[0]
+    elif undoes_link and spec.loss.name == "poisson":
+        # An exposure t in t·exp(z) is an offset log t in z.
+        symbols = [predictor.symbol for predictor in gatherer.predictors.values()]
+        exposure, rate = core.as_independent(*symbols, as_Add=False)
+        if isinstance(rate, sympy.exp):
+            link, core = sympy.exp(CORE), rate.args[0] + sympy.log(exposure)
     row_loss = stabilised(term.xreplace({PREDICTION: link}))
     by_residual = row_loss.xreplace({CORE: RESIDUAL + TARGET})
     if link == CORE and not by_residual.has(TARGET):

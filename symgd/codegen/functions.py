@@ -79,7 +79,14 @@ class DerivedFunctions:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Dask workers get the finished functions, and derive nothing."""
-        shipped = ("loss_and_slopes", "local_shape", "predictors", "has_link", "is_squared")
+        shipped = (
+            "loss_and_slopes",
+            "local_shape",
+            "prediction",
+            "predictors",
+            "has_link",
+            "is_squared",
+        )
         return _Shipped, ({name: getattr(self, name) for name in shipped},)
 
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from symgd.descent.curvature import DenseCurvature
 from symgd.descent.loop import Iterate, Reason, Stop
-from symgd.descent.newton import TOLERANCE, Damping, LineSearch, newton, projected
+from symgd.descent.newton import TOLERANCE, newton
 from symgd.descent.objective import Objective, Point
 from symgd.descent.refinement import refined
 from symgd.descent.rows import Array
+from symgd.descent.searches import Damping, LineSearch, projected
 from symgd.descent.starts import nearer_twin, searched
 from symgd.descent.verdict import lower_neighbour, uniqueness
 
@@ -136,7 +137,7 @@ def _through_kinks(objective: Objective, point: Point) -> Steps:
     That path ends in a straight line, so two points on it predict the next, and the corner itself.
     """
     softness = _first_softness(objective, point)
-    level = abs(point.loss) or 1.0
+    level = objective.typical_loss(point) or 1.0
     theta, earlier, reason = point.theta, None, Reason.STALLED
     for _ in range(40):
         rounded = objective.softened(softness)
@@ -156,6 +157,10 @@ def _through_kinks(objective: Objective, point: Point) -> Steps:
         corner = objective.evaluate(objective.region.clip(theta + (theta - earlier) / 9))
         point = min((point, exact, corner), key=lambda p: p.loss if p.is_finite else math.inf)
         gap = abs(here.loss - exact.loss) + exact.loss - point.loss
+        if point.loss == 0 and not point.gradient.any():
+            # Every row is inside a flat part of the loss, such as a hinge's.
+            reason = Reason.CONVERGED
+            break
         if gap <= _KINK_GAP * abs(point.loss) + 1e-14 * level:
             reason = stop.reason if stop.reason is not Reason.RUNS_OFF else Reason.CONVERGED
             break

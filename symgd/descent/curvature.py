@@ -6,6 +6,7 @@ Everything is scaled to a unit diagonal first, so no decision depends on the col
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -14,8 +15,7 @@ from symgd.descent.rows import Array
 
 # Past this variance inflation the Gram matrix has lost too many digits, and rows are read again.
 _WELL_CONDITIONED = 1e8
-# A direction whose singular value is below this is rounding error: the columns are collinear.
-_COLLINEAR = 1e-13
+COLLINEAR = 1e-13  # a smaller singular value is rounding error in the columns
 _GRAM_NOISE = 1e-14
 
 
@@ -52,9 +52,9 @@ def _inverse_lower(triangle: Array) -> Array:
 class DenseCurvature:
     """An n×n matrix. `gram_in(basis)` reads the rows again to give basisᵀ·H·basis accurately."""
 
-    def __init__(self, matrix: Array, gram_in: Callable[[Array], Array]):
+    def __init__(self, matrix: Array, gram_in: Callable[[Array], Array], noise: float = COLLINEAR):
         self.matrix, self.diagonal = matrix, matrix.diagonal()
-        self._gram_in = gram_in
+        self._gram_in, self._noise = gram_in, noise
         self._scale = np.sqrt(self.diagonal)
         self._scale[self._scale == 0] = 1
         self._scaled = matrix / self._scale / self._scale[:, None]
@@ -82,7 +82,7 @@ class DenseCurvature:
         factor = _inverse_cholesky(matrix)
         if factor is None or not np.vdot(factor, factor) < limit * max(1, len(matrix) / 10):
             _, values, directions = self._singular(free, extra)
-            keep = values > _COLLINEAR * max(1, values[0])
+            keep = values > self._noise * max(1, values[0])
             factor = directions[keep].T / values[keep]
         whitener = factor / scale[:, None]
         if free is not None:
@@ -91,6 +91,10 @@ class DenseCurvature:
         if damping is None:
             self._whiteners = {key: whitener}
         return whitener
+
+    @cached_property
+    def is_singular(self) -> bool:
+        return self.whitener().shape[1] < len(self.matrix)
 
     def survives_single_precision(self) -> bool:
         """Whether errors of 1e-7 in the matrix leave its inverse good to three digits or so."""

@@ -17,96 +17,10 @@ from symgd.descent.loop import Reason, Stop
 from symgd.descent.objective import Objective, Point
 from symgd.descent.row_model import RowModel
 from symgd.descent.rows import Array, Rows
+from symgd.descent.searches import LineSearch
 
 TOLERANCE = 1e-9
-_SUFFICIENT_FALL = 1e-4
-
-
-class LineSearch:
-    """Shortens the step until the loss falls. For a linear core, whose curvature is trustworthy."""
-
-    def __init__(self, objective: Objective):
-        self.objective = objective
-        self.caution = 1.0  # see RowModel.shape
-
-    def advance(
-        self, point: Point, curvature: Curvature, target: Array, fall: float
-    ) -> Point | None:
-        length = 1.0
-        while length > 1e-30:
-            theta = target if length == 1 else point.theta + length * (target - point.theta)
-            trial = self.objective.evaluate(theta)
-            rise = trial.loss - point.loss if trial.is_finite else math.inf
-            if rise < -_SUFFICIENT_FALL * length * fall:
-                self.caution = min(1.0, max(1e-12, self.caution * (0.1 if length == 1 else 2)))
-                return trial
-            if length * fall < self.objective.resolution(point, curvature)[0]:
-                break
-            # The lowest point of the parabola through what is known, within limits.
-            length *= min(0.5, max(0.1, length * fall / (2 * (rise + length * fall) or 1)))
-        return None
-
-
-class Damping(LineSearch):
-    """Levenberg and Marquardt's steps, for a nonlinear core.
-
-    Under a squared loss, after `plain_steps`, the linear parameters are solved for exactly at every
-    step (variable projection). That straightens the long curved valleys of exponential and power
-    models, but it is bolder, so the first steps from a user's start are made without it.
-    """
-
-    def __init__(self, objective: Objective, plain_steps: int):
-        super().__init__(objective)
-        self.plain_steps, self.strength = plain_steps, 1e-3
-        self.weights = np.zeros(objective.size)
-
-    def advance(
-        self, point: Point, curvature: Curvature, target: Array, fall: float
-    ) -> Point | None:
-        objective, growth = self.objective, 2.0
-        projects, self.plain_steps = (
-            objective.is_squared and self.plain_steps <= 0,
-            self.plain_steps - 1,
-        )
-        # A parameter that was once sensitive stays damped for a while, or it would leap away.
-        self.weights = np.maximum(self.weights / 4, curvature.diagonal)
-        weights = self.weights * objective.nonlinear if projects else self.weights  # type: ignore[operator]
-        resolution = objective.resolution(point, curvature)[0]
-        if fall < 1e6 * resolution:
-            # A damped step would gain too little to be seen.
-            self.strength = min(self.strength, 1e-12)
-        while self.strength < 1e40:
-            damping = self.strength * weights
-            theta, fall = objective.region.newton(curvature, point.theta, point.gradient, damping)
-            trial = objective.evaluate(theta)
-            if projects and trial.is_finite:
-                trial = projected(objective, trial)
-            step = theta - point.theta
-            promised = fall - step @ curvature.times(step) / 2
-            gain = (point.loss - trial.loss) / promised if trial.is_finite and promised > 0 else -1
-            if gain > _SUFFICIENT_FALL:
-                self.strength = max(
-                    1e-30, self.strength * max(0.1, 1 - (2 * min(gain, 1) - 1) ** 3)
-                )
-                self.caution = min(1.0, max(1e-12, self.caution * (0.1 if gain > 0.5 else 2)))
-                return trial
-            if fall < resolution:
-                break
-            self.strength, growth = self.strength * growth, growth * 2
-        return None
-
-
-def projected(objective: Objective, point: Point) -> Point:
-    """The point with its linear parameters at their best for its nonlinear ones."""
-    assert objective.nonlinear is not None
-    if objective.nonlinear.all():
-        return point
-    curvature = objective.curvature(point)
-    if not np.isfinite(curvature.diagonal).all():
-        return point
-    region = objective.region.holding(objective.nonlinear, point.theta)
-    better = objective.evaluate(region.newton(curvature, point.theta, point.gradient)[0])
-    return better if better.is_finite and better.loss < point.loss else point
+_CONVERGED = Stop(Reason.CONVERGED)
 
 
 class _Curvatures:
@@ -161,30 +75,30 @@ def _steps(
         curvature = curvatures.at(point, search.caution, previous)
         resolution, floor = objective.resolution(point, curvature)
         if not math.isfinite(resolution):
-            return point, Stop(Reason.STALLED)
+            has_fallen = objective.data is None and point.loss < start.loss
+            return point, Stop(Reason.RUNS_OFF if has_fallen else Reason.STALLED)
         target, fall = objective.region.newton(curvature, point.theta, point.gradient)
         wanted = max(tolerance**2 * objective.noise_level(point.loss), floor)
-        is_done = fall <= wanted
-        is_done |= fall <= resolution and fall >= 0.9 * previous
+        is_done = fall <= wanted or 0.9 * previous <= fall <= resolution
         # On a quadratic, each step shrinks the fall as the last did, so one need not wait to see.
         is_foreseen = objective.is_quadratic and curvatures.price > 0 and fall < 1e-8 * previous
-        is_done |= is_foreseen and fall * fall / previous <= wanted / 100
+        if is_foreseen and fall * fall / previous <= wanted / 100:
+            return Point(target, point.loss - fall / 2, point.gradient), _CONVERGED
         step = target - point.theta
         if objective.data is None:
+            # A function whose minimum is 0 has no size to compare with, but its variables have.
             reach = np.maximum(np.abs(point.theta), np.abs(point.theta - start.theta))
             if is_done and (growing := np.flatnonzero(np.abs(step) > 1e-2 * reach + 1e-9)).size:
                 return point, Stop(Reason.RUNS_OFF, growing.tolist())
-            is_done |= bool(np.all(np.abs(step) <= tolerance * reach))
+            is_spent = fall <= tolerance * (start.loss - point.loss)
+            is_done |= is_spent and bool(np.all(np.abs(step) <= tolerance * reach))
         elif not fall < 0.05 * previous and _runs_off(objective, point, step, fall):
             return point, Stop(Reason.RUNS_OFF)
         if is_done:
-            if is_foreseen or (fall <= resolution and objective.is_convex):
-                return Point(target, point.loss - is_foreseen * fall / 2, point.gradient), Stop(
-                    Reason.CONVERGED
-                )
+            if fall <= resolution and objective.is_convex:
+                return point._replace(theta=target), _CONVERGED
             last = objective.evaluate(target)
-            is_kept = last.loss <= point.loss + resolution
-            return last if is_kept else point, Stop(Reason.CONVERGED)
+            return last if last.loss <= point.loss + resolution else point, _CONVERGED
         if point is not start:
             yield point
         trial: Point | None
@@ -196,10 +110,7 @@ def _steps(
             trial = search.advance(point, curvature, target, fall)
         if trial is None:
             is_lost_in_rounding = fall <= 1000 * resolution
-            return (
-                point,
-                Stop(Reason.CONVERGED if is_lost_in_rounding else Reason.STALLED),
-            )
+            return point, _CONVERGED if is_lost_in_rounding else Stop(Reason.STALLED)
         point, previous = trial, fall
 
 
@@ -208,12 +119,20 @@ def _runs_off(objective: Objective, point: Point, step: Array, fall: float) -> b
     data = objective.data
     if data is None or data.model.functions.depends_on_residual or objective.is_squared:
         return False
-    if fall > 1e-11 * abs(data.scale) * data.count:
+    if fall > 1e-11 * data.natural_loss:
         return False
     return bool(data.store.reduce(partial(_moving_rows, data.model, point.theta, step))[0])
 
 
 def _moving_rows(model: RowModel, theta: Array, step: Array, rows: Rows) -> tuple[int]:
-    core, _, _, *slopes = model.apply(model.functions.local_shape, rows, theta)
-    moves = np.abs(model.change_in_core(rows, slopes, step)) > 3e-3 * (1 + np.abs(core))
+    moves = np.zeros(rows.length, bool)
+    for value, change in zip(
+        model.predictors(rows, theta), model.predictors(rows, step), strict=True
+    ):
+        # A bare parameter inside a nonlinear core has units of its own, so 1 would mean nothing.
+        if np.ndim(value) or model.functions.predictors == 1:
+            moves |= np.abs(change) > 3e-3 * (1 + np.abs(value))
+    if model.functions.has_link:
+        core, _, _, *slopes = model.apply(model.functions.local_shape, rows, theta)
+        moves |= np.abs(model.change_in_core(rows, slopes, step)) > 3e-3 * (1 + np.abs(core))
     return (int(np.count_nonzero(moves if rows.weights is None else moves * rows.weights)),)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from symgd.descent.curvature import Curvature, DenseCurvature, ImplicitCurvature
+from symgd.descent.curvature import COLLINEAR, Curvature, DenseCurvature, ImplicitCurvature
 from symgd.descent.penalty import Penalty
 from symgd.descent.region import Region
 from symgd.descent.row_model import RowModel
@@ -42,10 +42,16 @@ class Data:
     count: float  # the number of rows, or the sum of their weights
     # Raises if the rows hold NaN or infinity. Looking takes a pass, so it waits for a symptom.
     verify: Callable[[], object] | None = None
+    noise: float = COLLINEAR  # the relative rounding error that the columns may have
 
     @property
     def scale(self) -> float:
         return self.factor / self.count if self.is_mean else self.factor
+
+    @cached_property
+    def natural_loss(self) -> float:
+        """A log-likelihood's own unit: about 1 a row, or less for tiny targets."""
+        return abs(self.scale) * self.count * min(1.0, math.sqrt(self.target_moment(0, 2)) or 1.0)
 
     def target_moment(self, centre: float, power: int) -> float:
         """The weighted mean of (y − centre)^power."""
@@ -122,13 +128,17 @@ class Objective:
         return Point(theta, float(loss + self.region.l1_value(theta)), gradient)
 
     def noise_level(self, loss: float) -> float:
-        """What a change in the loss is measured against. It has the units of the loss.
-
-        A log-likelihood has an arbitrary offset, but natural units: about 1 a row.
-        """
+        """What a change in the loss is measured against. A log-likelihood's offset is arbitrary."""
         if self.data and self.has_link:
-            return min(abs(loss), abs(self.data.scale) * self.data.count)
+            return min(abs(loss), self.data.natural_loss)
         return abs(loss)
+
+    def typical_loss(self, start: Point) -> float:
+        """The size of the loss of a model that explains nothing, unless the start is better."""
+        if not start.theta.any():
+            return abs(start.loss)
+        at_zeros = abs(self.evaluate(0 * start.theta).loss)
+        return at_zeros if 0 < at_zeros < abs(start.loss) else abs(start.loss)
 
     def resolution(self, point: Point, curvature: Curvature) -> tuple[float, float]:
         """The rounding error in the loss here, and the change in it from rounding θ itself."""
@@ -181,7 +191,7 @@ class Objective:
             return gram  # type: ignore[no-any-return]
 
         if data is not None:
-            return DenseCurvature(gram_in(None), gram_in)
+            return DenseCurvature(gram_in(None), gram_in, data.noise)
         # A plain function can be straight, so its slope also limits the step, to about |θ|.
         slope = np.abs(self.region.downhill(point.theta, point.gradient))
         matrix = np.diag(slope / np.maximum(np.abs(point.theta), 1)) + (

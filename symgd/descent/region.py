@@ -75,7 +75,7 @@ class Region:
         if self.is_open:
             step = curvature.solve(gradient, None, damping)
             return theta - step, float(gradient @ step)
-        if self.has_l1:
+        if self.has_l1 and getattr(curvature, "is_singular", True):
             damping = _L1_DAMPING * curvature.diagonal + (0 if damping is None else damping)
         target = self._active_set(curvature, theta, gradient, damping)
         return target, max(0.0, -self._change(theta, target, gradient))

@@ -69,6 +69,7 @@ class RowModel(NamedTuple):
     blocks: tuple[Block, ...]
     constants: tuple[float, ...]  # the user's, then the softness of kinks
     size: int
+    intercepts: dict[int, int]  # by predictor, an entry that is added to it and used nowhere else
 
     def predictors(self, rows: Rows, theta: Array) -> list[Any]:
         values: list[Any] = [None] * self.functions.predictors

@@ -119,6 +119,18 @@ class PartitionedStore:
         return nullcontext()
 
 
+class MappedStore:
+    """Another store's rows, changed a block at a time as they are read."""
+
+    def __init__(self, store: Store, change: Callable[[Rows], Rows]):
+        self._store, self._change = store, change
+        self.length, self.working = store.length, store.working
+
+    def reduce(self, summand: Summand) -> tuple[Any, ...]:
+        change = self._change
+        return self._store.reduce(lambda rows: summand(change(rows)))
+
+
 def _partition_total(summand: Summand, rows: Rows) -> tuple[Any, ...]:
     with np.errstate(all="ignore"):
         return MemoryStore(rows).reduce(summand) if rows.length else ()

@@ -7,9 +7,10 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from symgd.descent.newton import Damping, newton, projected
+from symgd.descent.newton import newton
 from symgd.descent.objective import Objective, Point
 from symgd.descent.rows import Array, MemoryStore
+from symgd.descent.searches import Damping, projected
 
 _SAMPLE_ROWS = 1000
 _SHORT_RUN = 25

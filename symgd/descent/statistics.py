@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from symgd.descent.curvature import DenseCurvature
 from symgd.descent.objective import Data, Objective
-from symgd.descent.rows import Array
+from symgd.descent.row_model import RowModel
+from symgd.descent.rows import Array, MappedStore, Rows
+from symgd.errors import SymgdError
 
 
 class Statistics(NamedTuple):
@@ -18,7 +22,7 @@ class Statistics(NamedTuple):
 
 
 def statistics(
-    objective: Objective, theta: Array, is_likelihood: bool, is_optimal: bool
+    objective: Objective, theta: Array, loss: float, is_likelihood: bool, is_optimal: bool
 ) -> Statistics:
     """Standard errors are the usual asymptotic ones, and need a minimum with no penalty."""
     data = objective.data
@@ -26,8 +30,21 @@ def statistics(
     is_least_squares = objective.is_squared and data.model.functions.depends_on_residual
     if not (is_least_squares or is_likelihood):
         return Statistics()
-    basis = objective.least_squares() if is_least_squares else objective
-    point = basis.evaluate(theta)
+    point = objective.evaluate(theta)
+    if not abs(point.loss - loss) <= 1e-6 * abs(loss) and not (
+        abs(point.loss - loss) <= 1000 * objective.resolution(point, objective.curvature(point))[0]
+    ):
+        raise SymgdError(
+            "The data has been changed since the fit, so its standard errors cannot be worked "
+            "out. Fit again, and read .stderr or save before changing it."
+        )
+    if is_least_squares:
+        basis = objective.least_squares()
+        point = basis.evaluate(theta)
+    else:
+        # The expected information is the curvature with each target at its prediction.
+        store = MappedStore(data.store, partial(_as_predicted, data.model, theta))
+        basis = replace(objective, data=replace(data, store=store))
     r_squared = _r_squared(data, point.loss) if is_least_squares else None
     if not is_optimal or objective.penalty.pieces or objective.region.l1.any():
         return Statistics(r_squared=r_squared)
@@ -44,6 +61,11 @@ def statistics(
     if free is not None:
         errors[~free] = np.nan
     return Statistics(errors, freedom if is_least_squares else None, r_squared)
+
+
+def _as_predicted(model: RowModel, theta: Array, rows: Rows) -> Rows:
+    (prediction,) = model.apply(model.functions.prediction, rows, theta)
+    return rows._replace(columns=(*rows.columns[:-1], np.broadcast_to(prediction, rows.length)))
 
 
 def _r_squared(data: Data, mean_square: float) -> float | None:

@@ -17,18 +17,21 @@ _MOST_PROBED = 60  # parameters; the probe reads the rows once for each
 
 def lower_neighbour(objective: Objective, point: Point, curvature: Curvature) -> Point | None:
     """A lower point nearby, if this one is a saddle, a maximum or an inflection."""
-    free = objective.region.free(point.theta)
-    entries = np.arange(objective.size)[slice(None) if free is None else free]
+    region, resolution = objective.region, objective.resolution(point, curvature)[0]
+    free = region.free(point.theta)
+    # A bound holds a parameter only if the gradient presses it there.
+    is_idle = (point.gradient**2 <= resolution * curvature.diagonal) & (region.lower < region.upper)
+    entries = np.arange(objective.size)[slice(None) if free is None else free | is_idle]
     if not 0 < len(entries) <= _MOST_PROBED:
         return None
     units = np.where(point.theta != 0, np.abs(point.theta), 1)
     if objective.data is None:
         units = np.maximum(units, 1)
-    basis = np.diag(units)[entries]
+    basis = np.diag(np.where(point.theta == region.upper, -units, units))[entries]
     slopes = [objective.evaluate(point.theta + 1e-6 * row).gradient for row in basis]
     hessian = np.nan_to_num((np.array(slopes) - point.gradient) @ basis.T, posinf=0, neginf=0)
     direction = np.linalg.eigh(hessian + hessian.T)[1][:, 0] @ basis
-    margin = 1000 * objective.resolution(point, curvature)[0]
+    margin = 1000 * resolution
     for length in (1e-4, -1e-4, 1e-2, -1e-2):
         trial = objective.evaluate(objective.region.clip(point.theta + length * direction))
         if trial.is_finite and trial.loss < point.loss - margin - 1e-9 * abs(point.loss):
@@ -76,13 +79,8 @@ def _is_swamped(objective: Objective, point: Point, curvature: Curvature) -> boo
     if objective.data is None or resolution <= 1e-6 * abs(point.loss):
         return False
     # The loss of a perfect fit is all rounding too, but tiny beside the target.
-    return (
-        resolution
-        > 1e-14
-        * abs(objective.data.scale)
-        * objective.data.target_moment(0, 2)
-        * objective.data.count
-    )
+    data = objective.data
+    return resolution > 1e-14 * abs(data.scale) * data.count * data.target_moment(0, 2)
 
 
 def _is_level(objective: Objective, point: Point, entry: int) -> bool:

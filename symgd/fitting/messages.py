@@ -31,7 +31,7 @@ def ending(
         is_local = objective.nonlinear is not None or not (objective.data or objective.is_quadratic)
         where = f"a local {goal}" if is_local else f"the {goal}"
         return f"Converged to {where} in {epochs}.{_active_bounds(run, objective, labels)}"
-    names = listed([labels[j] for j in run.stop.entries] or ["the parameters"])
+    names = listed([labels[j] for j in run.stop.entries] or labels)
     if reason is Reason.EPOCHS:
         advice = "Allow more epochs" + (
             "." if settings.method == "auto" else ", or use method auto."
@@ -49,7 +49,7 @@ def ending(
     return {
         Reason.CALLBACK: f"Stopped by the callback after {epochs}.",
         Reason.INTERRUPTED: f"Not converged: interrupted after {epochs}. This is the last iterate.",
-        Reason.RUNS_OFF: f"Not converged: there is no {goal}, as {names} can grow without end. "
+        Reason.RUNS_OFF: f"Not converged: there is no {goal}, as the function keeps improving with {names}. "
         "Add bounds.",
         Reason.FLAT: f"Not converged: the loss is flat in {names} here, so nothing points the way. "
         "Give another start, or simplify the formula.",

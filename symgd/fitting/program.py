@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -170,11 +171,20 @@ class Program:
         if known is None or known[0] != layout:
             parameters = parameters_of(self.spec, layout)
             entries, blocks, matrices = parameters.entries, [], 0
-            for predictor, terms in self._runs:
-                span = slice(entries[terms[0].parameter].start, entries[terms[-1].parameter].stop)
-                blocks.append(Block(predictor, span, None if _is_intercept(terms) else matrices))
-                matrices += not _is_intercept(terms)
-            model = RowModel(self.functions, tuple(blocks), self.constants, parameters.size)
+            for predictor, run in self._runs:
+                span = slice(entries[run[0].parameter].start, entries[run[-1].parameter].stop)
+                blocks.append(Block(predictor, span, None if _is_intercept(run) else matrices))
+                matrices += not _is_intercept(run)
+            terms = [(number, term) for number, run in self._runs for term in run]
+            uses = Counter(term.parameter for _, term in terms)
+            intercepts = {
+                number: entries[term.parameter].start
+                for number, term in terms
+                if term.coefficient is sympy.S.One and uses[term.parameter] == 1
+            }
+            model = RowModel(
+                self.functions, tuple(blocks), self.constants, parameters.size, intercepts
+            )
             nonlinear = np.zeros(parameters.size, bool)
             for name in self.objective.nonlinear_parameters:
                 nonlinear[entries[name]] = True
@@ -196,6 +206,11 @@ def parameters_of(spec: Specification, layout: Layout) -> Parameters:
     owners: Mapping[str, str] = dict(reversed(spec.dots))
     for name, vector in spec.dots:
         columns = labels(layout, vector)
+        if spec.lengths.get(vector, len(columns)) != len(columns):
+            raise SymgdError(
+                f"The Sum has {spec.lengths[vector]} terms, but '{vector}' has {len(columns)} "
+                "columns. Make its limits, or the columns, match."
+            )
         if len(features.setdefault(name, columns)) != len(columns):
             raise SymgdError(
                 f"'{name}' weighs {len(features[name])} columns in '{owners[name]}' and "

@@ -86,19 +86,16 @@ class Fit:
         record, training = self.record, self._training
         if record.statistics is None:
             assert training is not None and isinstance(record.subject, Specification)
-            objective, theta = training.objective, self.history.path[-1]
+            is_likelihood = record.subject.loss.name in ("logistic", "poisson")
             with np.errstate(all="ignore"):
-                if not abs(objective.evaluate(theta).loss - self.loss) <= self._slack():
-                    raise SymgdError(
-                        "The data has been changed since the fit, so its standard errors cannot be "
-                        "worked out. Fit again, and read .stderr or save before changing it."
-                    )
-                is_likelihood = record.subject.loss.name in ("logistic", "poisson")
-                record.statistics = statistics(objective, theta, is_likelihood, self.converged)
+                record.statistics = statistics(
+                    training.objective,
+                    self.history.path[-1],
+                    self.loss,
+                    is_likelihood,
+                    self.converged,
+                )
         return record.statistics
-
-    def _slack(self) -> float:
-        return 1e-6 * abs(self.loss) + 1e-13 * float(np.abs(self.history.loss).max()) + 1e-20
 
     @cached_property
     def _program(self) -> Program:

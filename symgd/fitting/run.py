@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from symgd.descent.auto import auto
+from symgd.descent.centring import with_centred_columns
 from symgd.descent.gradient_methods import fixed_rate, self_scaled, stable_rate
-from symgd.descent.loop import Reason, descend
+from symgd.descent.loop import Iterate, Reason, descend
 from symgd.descent.newton import TOLERANCE
 from symgd.descent.objective import Objective
 from symgd.descent.rows import Array
@@ -43,12 +45,6 @@ def run(
     if not (callback is None or callable(callback)):
         raise SymgdError("callback must be a function of (epoch, params, loss).")
     theta = _start(objective, parameters, start)
-    if settings.method == "auto":
-        rule = auto(
-            objective, theta, TOLERANCE if settings.tolerance is None else settings.tolerance
-        )
-    else:
-        rule = (fixed_rate if settings.learning_rate else self_scaled)(objective, theta, settings)
 
     def after_epoch(epoch: int, theta: Array, loss: float) -> object:
         assert callback is not None
@@ -60,6 +56,7 @@ def run(
 
     working = objective.data.store.working() if objective.data else nullcontext()
     with np.errstate(all="ignore"), working, Progress(settings, sign) as progress:
+        rule = _rule(objective, theta, settings)
         result = descend(
             progress.watch(rule), settings.epochs, callback and after_epoch, typical_loss
         )
@@ -93,6 +90,17 @@ def run(
     if is_failure(reason, settings):
         warnings.warn(message, SymgdWarning, stacklevel=4)
     return Outcome(history, reason, message)
+
+
+def _rule(objective: Objective, start: Array, settings: Settings) -> Iterator[Iterate]:
+    if settings.learning_rate is not None:
+        return fixed_rate(objective, start, settings)
+    rule = partial(self_scaled, settings=settings)
+    if settings.method == "auto":
+        rule = partial(
+            auto, tolerance=TOLERANCE if settings.tolerance is None else settings.tolerance
+        )
+    return with_centred_columns(rule, objective, start, settings.batch_size is not None)
 
 
 def is_failure(reason: Reason, settings: Settings) -> bool:

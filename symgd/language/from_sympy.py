@@ -23,6 +23,18 @@ def as_text(formula: Any, role: str = "formula") -> str:
     return str(_FormulaPrinter().doprint(formula))
 
 
+def stated_lengths(formula: Any) -> dict[str, int]:
+    """The vectors that a Sum with numbers for limits runs over, and how many terms it has."""
+    sums = formula.atoms(sympy.Sum) if isinstance(formula, sympy.Basic) else ()
+    return {
+        name_of(entry): int(last - first + 1)
+        for total in sums
+        for index, first, last in total.limits
+        for entry in total.function.atoms(sympy.Indexed, MatrixElement)
+        if (last - first).is_Integer and entry.has(index)
+    }
+
+
 def name_of(item: Any) -> str:
     """The formula's name for a string, a symbol or an entry such as theta[0]."""
     if isinstance(item, sympy.Indexed | MatrixElement):
@@ -102,6 +114,8 @@ class _FormulaPrinter(StrPrinter):
         entries = {e for e in total.function.atoms(sympy.Indexed, MatrixElement) if e.has(index)}
         summand = total.function.xreplace({e: sympy.Symbol(name_of(e)) for e in entries})
         shifted = any(index not in _indices(entry) for entry in entries)
+        if total.limits[0][1] not in (0, 1):
+            raise _unsupported(total)
         if len(total.limits) > 1 or not entries or shifted or summand.has(index):
             raise _unsupported(total)
         if len(entries) == 1:

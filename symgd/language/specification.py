@@ -13,7 +13,7 @@ import sympy
 
 from symgd.errors import SymgdError
 from symgd.language.expressions import Reader, symbol
-from symgd.language.from_sympy import as_text, name_of
+from symgd.language.from_sympy import as_text, name_of, stated_lengths
 from symgd.language.functions import FUNCTIONS, Dot, Total
 from symgd.language.losses import Loss, read_loss
 from symgd.language.syntax import Node, marked, parse
@@ -48,6 +48,7 @@ class Specification:
     weights: str | None
     counts_rows: bool  # the penalty has ROW_COUNT, as in lam/(2*m)*dot(w, w)
     has_decimals: bool  # the user wrote 2.7, so print 27/10 that way
+    lengths: Mapping[str, int]  # of vectors, where a SymPy Sum states them
 
     @property
     def formula(self) -> str:
@@ -116,7 +117,7 @@ def specify(
         "constants": values,
         "weights": _read_weights(weights),
     }
-    return _build(arguments)
+    return _build(arguments, stated_lengths(formula))
 
 
 def read_names(names: Any) -> list[str] | None:
@@ -153,7 +154,7 @@ def _is_signature(node: Node) -> bool:
     return bool(is_letter) and all(child.is_name for child in node.children)
 
 
-def _build(arguments: dict[str, Any]) -> Specification:
+def _build(arguments: dict[str, Any], lengths: Mapping[str, int]) -> Specification:
     text, listed, values = arguments["formula"], arguments["params"], arguments["constants"]
     root = parse(text)
     left, right = root.children if root.kind == "equation" else (None, root)
@@ -224,6 +225,7 @@ def _build(arguments: dict[str, Any]) -> Specification:
         targets=targets,
         constants={name: values.get(name, defaults.get(name)) for name in used},
         weights=arguments["weights"],
+        lengths=lengths,
         counts_rows=counts_rows,
         has_decimals=any(r.has_decimals for r in (left_reader, reader, penalty_reader, loss)),
     )

@@ -245,7 +245,8 @@ class MatrixNote(Note):
         self.equations(steps, BECOMES)
         self.say("A mini-batch step keeps only some rows of the data, and a stochastic step one.")
         if statement.divisor == statement.count:
-            self.say("Replace {} by the number of rows kept.", statement.count)
+            where = ", but not in the penalty" * statement.spec.counts_rows
+            self.say(f"Replace {{}} by the number of rows kept{where}.", statement.count)
         elif statement.spec.loss.is_mean:
             self.say("Multiply {} by the share of rows kept.", statement.divisor)
         elif statement.penalty != 0:

@@ -1,0 +1,80 @@
+"""Columns that sit far from zero, such as timestamps, moved there for the descent.
+
+In w·t + b with t near 1.7e9, the two terms cancel and take the loss's digits with them. The same
+model as w·(t − c) + b′ has no such trouble. Only the intercept differs, and it is moved back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from symgd.descent.loop import Iterate
+from symgd.descent.objective import Objective
+from symgd.descent.rows import Array, MappedStore, MemoryStore, Rows, Store
+
+_FAR = 1e3  # times a column's range
+_GLANCE = 16  # rows of each block
+
+
+def with_centred_columns(
+    rule: Callable[[Objective, Array], Iterator[Iterate]],
+    objective: Objective,
+    start: Array,
+    draws_batches: bool,
+) -> Iterator[Iterate]:
+    """Runs a rule whose steps do not depend on the coordinates."""
+    data = objective.data
+    if data is None or not data.model.intercepts:
+        return rule(objective, start)
+    centres: dict[int, Array] = {}
+    moves: list[tuple[int, slice, Array]] = []
+    farthest = 0.0
+    (glimpses,) = data.store.reduce(_glimpse)
+    for predictor, entries, matrix in data.model.blocks:
+        intercept = data.model.intercepts.get(predictor)
+        if matrix is None or intercept is None:
+            continue
+        values = np.concatenate([glimpse[matrix] for glimpse in glimpses])
+        middle, spread = values[len(values) // 2], np.ptp(values, axis=0)
+        is_far = (np.abs(middle) > _FAR * spread) & (spread > 0)
+        if is_far.any() and _is_loose(objective, intercept):
+            centres[matrix] = middle * is_far
+            moves.append((intercept, entries, centres[matrix]))
+            farthest = max(farthest, np.max(np.abs(middle[is_far]) / spread[is_far]))
+    if not moves:
+        return rule(objective, start)
+
+    def moved(theta: Array, sign: int) -> Array:
+        theta = theta.copy()
+        for intercept, entries, centre in moves:
+            theta[intercept] += sign * (centre @ np.nan_to_num(theta[entries]))
+        return theta
+
+    store: Store = MappedStore(data.store, partial(_shifted, centres))
+    if draws_batches and isinstance(data.store, MemoryStore):
+        store = MemoryStore(_shifted(centres, data.store.rows))
+    # Centring leaves a column's rounding error as it was, so now it is a larger share.
+    data = replace(data, store=store, noise=max(data.noise, 1e-14 * farthest))
+    iterates = rule(replace(objective, data=data), moved(start, 1))
+    return ((moved(theta, -1), loss, ends, stop) for theta, loss, ends, stop in iterates)
+
+
+def _is_loose(objective: Objective, entry: int) -> bool:
+    """Whether no bound or penalty depends on this parameter."""
+    region, pieces = objective.region, objective.penalty.pieces
+    is_bounded = np.isfinite([region.lower[entry], region.upper[entry]]).any()
+    is_penalised = any(entry in entries for piece in pieces for _, entries in piece.tallies)
+    return not (is_bounded or is_penalised or region.l1[entry])
+
+
+def _glimpse(rows: Rows) -> tuple[list[list[Array]]]:
+    return ([[matrix[:: 1 + rows.length // _GLANCE] for matrix in rows.matrices]],)
+
+
+def _shifted(centres: dict[int, Array], rows: Rows) -> Rows:
+    matrices = (m - centres[k] if k in centres else m for k, m in enumerate(rows.matrices))
+    return rows._replace(matrices=tuple(matrices))

@@ -123,7 +123,7 @@ def self_scaled(objective: Objective, start: Array, settings: Settings) -> Itera
     tolerance = usual if settings.tolerance is None else settings.tolerance
     rate, streak, free, force, drift = 0.5, 0, None, 0 * point.theta, 0 * point.theta
     for epoch in count(1):
-        is_stale = streak == 0 or (streak.bit_count() == 1 and not objective.is_quadratic)
+        is_stale = streak == 0 or (streak % 4 == 0 and not objective.is_quadratic)
         if is_stale:
             curvature = objective.curvature(point, caution=1.0 if objective.has_kinks else 0.1)
         assert isinstance(curvature, DenseCurvature)

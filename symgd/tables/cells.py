@@ -23,6 +23,7 @@ _TYPOGRAPHY = str.maketrans("−－＋．，’\u00a0\u202f\u2009", "--+.,'   ")
 _WITH_POINT = re.compile(
     r"[-+]?(?:(?:\d+|[1-9]\d{0,2}([, '])(?:\d{2,3}\1)*\d{3})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 )
+_SURELY_WITH_POINT = re.compile(r"-?\d+\.(?:\d\d?|\d{4,})")  # most cells, so worth a shortcut
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 Readings = tuple[float | None, float | None]
@@ -30,6 +31,8 @@ Readings = tuple[float | None, float | None]
 
 def readings(cell: Any) -> Readings:
     """The cell's value with a decimal point and with a decimal comma; None where it has none."""
+    if type(cell) is str and _SURELY_WITH_POINT.fullmatch(cell):
+        return float(cell), None
     if isinstance(cell, Real | Decimal | np.bool_):
         value = float(Decimal(cell) if isinstance(cell, int) else cell)  # a huge int is infinite
         return value, value

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 
 from symgd.errors import DivergenceError, SymgdError
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Importing SymPy makes objects by the thousand and no garbage, so collect less often.
+    gc.set_threshold(100_000)
     from symgd.cli.commands import app
 
     for stream in (sys.stdout, sys.stderr):

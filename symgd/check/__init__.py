@@ -1,8 +1,8 @@
 """Verify hand derivations.
 
-A note passes through `sources`, `macros`, `lexer`, `layout` and `parser` (how it looks), then
-`meaning` and `note` (what it says), and `judge` compares the sides of each `=` with `evaluate`.
-Nothing here uses the rules or the code that symgd derives, so it can judge them too.
+`reading` turns a note into equations, `verdicts` decides what each one claims, `trials` compares
+its sides through `evaluation`, and `diagnosis` explains a difference. Nothing here uses the rules
+or the code that symgd derives, so it can judge them too.
 """
 
 from __future__ import annotations
@@ -22,10 +22,10 @@ __all__ = ["Claim", "Report", "check_claims", "check_file"]
 
 def check_file(path: str | os.PathLike[str]) -> Report:
     """Check a Markdown, LaTeX or notebook file, which defines its own hypothesis and loss."""
-    from symgd.check.judge import Judge
     from symgd.check.limits import OverLimit
-    from symgd.check.note import Note
-    from symgd.check.sources import read_passages
+    from symgd.check.reading.note import Note
+    from symgd.check.reading.sources import read_passages
+    from symgd.check.verdicts.judge import Judge
 
     try:
         note = Note(read_passages(Path(path)))
@@ -36,6 +36,6 @@ def check_file(path: str | os.PathLike[str]) -> Report:
 
 def check_claims(spec: Specification, claims: Any) -> Report:
     """Check claimed derivatives of a model's loss."""
-    from symgd.check.claims import judge_claims
+    from symgd.check.models.claims import judge_claims
 
     return Report(tuple(judge_claims(spec, claims)))

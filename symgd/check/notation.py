@@ -13,11 +13,45 @@ def _commands(text: str) -> frozenset[str]:
 
 GREEK = dict(
     zip(
-        (
-            "alpha beta gamma delta epsilon varepsilon zeta eta theta vartheta iota kappa lambda "
-            "mu nu xi pi rho sigma tau upsilon phi varphi chi psi omega Gamma Delta Theta Lambda "
-            "Xi Pi Phi Psi Omega Upsilon ell"
-        ).split(),
+        [
+            "alpha",
+            "beta",
+            "gamma",
+            "delta",
+            "epsilon",
+            "varepsilon",
+            "zeta",
+            "eta",
+            "theta",
+            "vartheta",
+            "iota",
+            "kappa",
+            "lambda",
+            "mu",
+            "nu",
+            "xi",
+            "pi",
+            "rho",
+            "sigma",
+            "tau",
+            "upsilon",
+            "phi",
+            "varphi",
+            "chi",
+            "psi",
+            "omega",
+            "Gamma",
+            "Delta",
+            "Theta",
+            "Lambda",
+            "Xi",
+            "Pi",
+            "Phi",
+            "Psi",
+            "Omega",
+            "Upsilon",
+            "ell",
+        ],
         "αβγδεεζηθθικλμνξπρστυφφχψωΓΔΘΛΞΠΦΨΩΥℓ",
         strict=True,
     )
@@ -121,20 +155,23 @@ WEIGHTS = _words("θ Θ w W β ω b")
 COUNTS = _words("m n N M")
 INDICES = _words("i j k l n t")
 NOISE = _words("ε e u")
-REPORTED = NOISE | _words("r err RMSE R² r² s²")  # they depend on the fit, but are not minimised
+REPORTED = NOISE | _words("g r err RMSE R² r² s²")  # they depend on the fit, but are not minimised
 POSITIVE = _words("α η λ δ τ γ σ ρ")
 FUNCTION_LETTERS = _words("f g h F J L ℓ σ φ ψ")
 
 # What prose can settle that formulas leave open.
 CUES = {
-    "ascent": r"ascent|maximi[sz]|likelihood|上升|最大|似然|vraisemblance|verosimilitud|правдоподоб",
+    "ascent": r"ascent|maximi[sz]|likelihood|上升|最大|似然"
+    r"|vraisemblance|verosimilitud|правдоподоб",
     "descent": r"minimi[sz]",
+    "gradient": r"(gradient(?! descent)|derivative|梯度(?!下降)|导数)[^.。]*$",
     "absorbed": r"absorb|fold\w* (\w+ ){0,3}into|constant factor|吸收|并入",
     "symmetric": r"symm?[eé]tri|sim[eé]tric|diagonal|covariance|对称|對稱|对角|симметр",
-    "one example": r"single|(?<!t )\bone (training )?(example|sample|point|row|observation)|stochastic|sgd"
-    r"|单个|一个样本|随机梯度",
+    "one example": r"single|(?<!t )\bone (training )?(example|sample|point|row|observation)"
+    r"|stochastic|sgd|单个|一个样本|随机梯度",
     "ones": r"column of (all )?(ones|1)|ones column|全为? ?1|一列 ?1",
-    "aside": r"\bOLS\b|ordinary|unregulari|unpenali|recall|compare|reduces to|special case|普通",
+    "aside": r"\bOLS\b|ordinary|unregulari|unpenali|recall|compare|reduces to|special case"
+    r"|普通",
     "sigmoid": r"sigmoid|logisti|逻辑",
     "rewriting": r"expand|multipl\w+ (\w+ )?out|rewrit|substitut|simplif|plug|bracket|equivalent"
     r"|(matrix|vector\w*) (form|notation)|vectori[sz]|展开|代入|化简|矩阵形式|向量化|写成|改写"

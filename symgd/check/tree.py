@@ -13,7 +13,9 @@ The kinds of a meant formula, with their children:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 
 BINDERS = ("sum", "prod", "run")
 DERIVATIVES = ("diff", "gradient", "prime")
@@ -80,6 +82,22 @@ class Node:
         return self.rewrite(lambda node: new if node == old else node)
 
 
+@dataclass(frozen=True)
+class Definition:
+    head: Node  # a symbol, or a call of one
+    body: Node
+    line: int
+    others: tuple[Node, ...] = ()  # further forms of the body, which may show shapes
+
+    @property
+    def symbol(self) -> Node:
+        return self.head.args[0] if self.head.kind == "call" else self.head
+
+    @property
+    def formals(self) -> tuple[Node, ...]:
+        return self.head.args[1:] if self.head.kind == "call" else ()
+
+
 def number(value: object) -> Node:
     return Node("number", name=str(value))
 
@@ -141,6 +159,22 @@ def free_symbols(node: Node) -> Iterator[Node]:
 
 def free_names(node: Node) -> set[str]:
     return {found.name for found in free_symbols(node)}
+
+
+def neighbours(trees: Iterable[Node]) -> Iterator[tuple[Node, bool, Node]]:
+    """Each two adjacent factors, and whether the first is transposed."""
+    for node in (node for tree in trees for node in tree.walk() if node.kind == "mul"):
+        for left, right in pairwise(map(likeliest, node.args)):
+            inner = left.args[0] if left.kind == "transpose" else left
+            yield head_symbol(inner) or inner, inner is not left, head_symbol(right) or right
+
+
+def has_axis(node: Node, axis: str) -> bool:
+    return any(index.name == axis for index in node.args)
+
+
+def feature_number(node: Node) -> int | None:
+    return next((integer(index.args[0]) for index in node.args if index.name == FEATURE), None)
 
 
 ZERO, ONE, TWO = number(0), number(1), number(2)

@@ -1,0 +1,1 @@
+"""The value of a formula at a random point, given what its symbols are."""

@@ -1,0 +1,1 @@
+"""Claims about a `Model`, which supplies the definitions in place of a note."""

@@ -1,0 +1,96 @@
+"""Call a hand-written NumPy gradient at the checker's points."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from symgd.check.evaluation import values
+from symgd.check.evaluation.values import Value
+from symgd.check.limits import Unreadable
+from symgd.check.models.reference import quoted
+from symgd.errors import SymgdError
+from symgd.language import Specification
+
+
+class HandWritten:
+    def __init__(self, spec: Specification, function: Callable[..., Any], results: tuple[str, ...]):
+        """`results` are the parameters whose derivatives the function returns, in order."""
+        self.spec, self.function, self.results = spec, function, results
+        self.title = f"{getattr(function, '__name__', 'gradient')}(...)"
+        names = [*spec.params, *spec.features, *spec.targets, *spec.constants, spec.weights or ""]
+        # Python cannot take `lambda` or `lot size`, and a matrix is often called X.
+        spellings = {name.upper(): name for name in spec.vectors}
+        spellings |= {re.sub(r"\W+", "_", name).strip("_"): name for name in names}
+        spellings |= {name + "_": name for name in names} | {name: name for name in names}
+        self.arguments: dict[str, str] = {}
+        try:
+            self.signature = inspect.signature(function)
+        except ValueError:
+            raise SymgdError(
+                f"Cannot read the arguments of {self.title}. Wrap it in a def."
+            ) from None
+        for argument in self.signature.parameters.values():
+            if argument.name in spellings:
+                self.arguments[argument.name] = spellings[argument.name]
+            elif argument.kind == argument.VAR_KEYWORD:
+                self.arguments |= {n: n for n in names if n and n not in self.arguments.values()}
+            elif argument.default is argument.empty and argument.kind != argument.VAR_POSITIONAL:
+                raise SymgdError(
+                    f"The argument '{argument.name}' of {self.title} is not in the model. "
+                    f"Name the arguments after {', '.join(filter(None, names))}."
+                )
+
+    def __call__(self, **arguments: Any) -> Any:
+        ordered = self.signature.parameters.values()
+        first = [arguments.pop(a.name, a.default) for a in ordered if a.kind == a.POSITIONAL_ONLY]
+        with np.errstate(all="ignore"):
+            return self.function(*first, **arguments)
+
+    def compute(self, parameter: str, whole: Callable[[Any], Value]) -> Value:
+        """The function's derivative for a parameter. `whole` gives a name's value over all rows."""
+        numbers = {
+            name: self._floats(name, whole) for name in {*self.arguments.values(), *self.results}
+        }
+        sizes = [np.size(numbers[name]) for name in self.results]
+        try:
+            result = self(**{argument: numbers[name] for argument, name in self.arguments.items()})
+        except ArithmeticError:
+            raise
+        except Exception as error:
+            raise Unreadable(f"{self.title} raised {type(error).__name__}: {error}") from None
+        try:
+            found = np.asarray(self._pick(result, parameter, sizes), dtype=float)
+        except (TypeError, ValueError, KeyError):
+            wanted = ", ".join(self.results)
+            raise Unreadable(
+                f"{self.title} must return one derivative for each of {wanted}"
+            ) from None
+        if not np.isfinite(found).all():
+            raise ArithmeticError
+        decimals = values.column([Decimal(entry) for entry in found.flat])
+        return values.squeezed(decimals.reshape(found.shape) if found.ndim == 2 else decimals)
+
+    def _floats(self, name: str, whole: Callable[[Any], Value]) -> Any:
+        found = np.array(whole(quoted(name)), dtype=float)
+        is_table = name in self.spec.vectors and name not in self.spec.params
+        return found if is_table else found.ravel() if found.ndim else float(found)
+
+    def _pick(self, result: Any, parameter: str, sizes: list[int]) -> Any:
+        at = self.results.index(parameter)
+        if result is None:
+            raise TypeError
+        if isinstance(result, Mapping):
+            return result[parameter]
+        if isinstance(result, tuple | list) and len(result) == len(sizes):
+            return result[at]
+        if len(sizes) == 1:
+            return result
+        if np.size(result) != sum(sizes):
+            raise ValueError
+        return np.split(np.ravel(result), np.cumsum(sizes))[at]

@@ -1,0 +1,1 @@
+"""Whether two formulas are equal, and whether a difference can be trusted."""

@@ -1,0 +1,1 @@
+"""What each equation of a note claims, and its verdict."""

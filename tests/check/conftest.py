@@ -1,0 +1,16 @@
+import pytest
+
+import symgd
+
+
+@pytest.fixture(scope="session")
+def check_text(tmp_path_factory):
+    """Checks a note given as text."""
+    folder = tmp_path_factory.mktemp("notes")
+
+    def check(text, suffix=".md"):
+        path = folder / f"note{suffix}"
+        path.write_text(text, encoding="utf-8", newline="")
+        return symgd.check_file(path)
+
+    return check

@@ -6,7 +6,8 @@ Each method imports what it needs, so that deriving never waits for NumPy, nor f
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from symgd.language import specify
@@ -119,7 +120,8 @@ class Model:
             learning_rate: Gives the textbook's iterates. Without one, symgd picks the steps.
             epochs: The most passes over the data.
             batch_size: Rows an update, for minibatch (32 by default), momentum and adam.
-            tol: Stop once the loss is within tol² of its minimum, relatively. 0 runs all epochs.
+            tol: Stop once the loss is within tol² of its minimum, relatively. With 0, methods other
+                than auto run all epochs.
             start: Starting values by name.
             shuffle: Whether batches visit the rows in a new order each epoch, drawn from `seed`.
             features: The columns of x in dot(w, x); a dict by name for several dots.
@@ -131,16 +133,19 @@ class Model:
         """
         from symgd.descent.settings import settings_from
         from symgd.fitting.binding import Bound
-        from symgd.fitting.result import fit_bound
+        from symgd.fitting.fits import fit_bound
 
         settings = settings_from(
             method, learning_rate, epochs, batch_size, tol, shuffle, seed, record
         )
         bound = Bound(self._program, data, features, missing, fixed, bounds)
-        return fit_bound(self._program, bound, settings, start, callback)
+        return fit_bound(bound, settings, start, callback)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Model, **self.spec.arguments), ()
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.spec.arguments, self.spec.lengths
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.spec = replace(specify(**state[0]), lengths=state[1])
 
     def __repr__(self) -> str:
         given = {k: v for k, v in self.spec.arguments.items() if v and k != "formula"}

@@ -24,13 +24,13 @@ def minimize(formula: Any, start: Any = None, **options: Any) -> Fit:
     The options are those of `Model.fit` that need no rows: method, learning_rate, epochs, tol,
     fixed, bounds and callback. The result's `loss` is the function's value.
     """
-    from symgd.fitting.functions import optimise
+    from symgd.fitting.fits import optimise
 
     return optimise(specify_function(formula), 1, start, **options)
 
 
 def maximize(formula: Any, start: Any = None, **options: Any) -> Fit:
     """Like `minimize`, by ascent."""
-    from symgd.fitting.functions import optimise
+    from symgd.fitting.fits import optimise
 
     return optimise(specify_function(formula), -1, start, **options)

@@ -88,7 +88,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _named(self, X: np.ndarray) -> dict[str, np.ndarray]:
         spec, names = self.model_.spec, getattr(self, "feature_names_in_", None)
         is_vector = len(spec.features) == 1 and spec.features[0] in spec.vectors
-        if self.features is None and is_vector:
+        if self.features is None and names is None and is_vector:
             return {spec.features[0]: X}
         if names is None and len(spec.features) == X.shape[1] == 1:
             return {spec.features[0]: X[:, 0]}

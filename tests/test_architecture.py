@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "symgd"
-BASE = {"errors", "files"}
+BASE = {"errors", "files", "text"}
 MAY_IMPORT = {
     "errors": set(),
     "files": set(),
+    "text": set(),
     "language": set(),
     "descent": set(),
     "tables": set(),

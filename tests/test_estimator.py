@@ -32,6 +32,7 @@ def test_a_grid_search_agrees_with_ridge():
 def test_columns_by_name_or_position():
     x, y = load_diabetes(return_X_y=True, as_frame=True)
     expected = LinearRegression().fit(x[["bmi"]], y).predict(x[["bmi"]])
+    assert Regressor().fit(x, y).fit_.features["w"] == list(x.columns)
     np.testing.assert_allclose(Regressor("y = w*bmi + b").fit(x, y).predict(x), expected)
     np.testing.assert_allclose(
         Regressor("y = w*x2 + b").fit(x.values, y).predict(x.values), expected

@@ -112,6 +112,11 @@ def test_errors_mark_the_place(formula, marked, says):
         ({"penalty": "0.1*w2^2"}, "not a parameter"),
         ({"penalty": "w^2/m", "weights": "v"}, "ambiguous"),
         ({"loss": "logistic", "formula": "y/2 = w*x"}, "sigmoid"),
+        ({"loss": "-mean((h - y)^2)"}, "minus sign"),
+        (
+            {"formula": "y = sigmoid(w*x)", "loss": "sum(y*log(h) + (1 - y)*log(1 - h))"},
+            "minus sign",
+        ),
         ({"penalty": "x*w"}, "is data"),
         ({"penalty": "lam*w^2"}, "has no value"),
         ({"constants": {"lam": 1}}, "not in the formula"),
@@ -164,6 +169,19 @@ def test_m_in_a_penalty_is_the_number_of_rows(tmp_path):
     for form in ("index", "matrix"):
         model.derive(form).save(tmp_path / "note.md")
         assert symgd.check_file(tmp_path / "note.md").ok
+
+
+def test_a_basis_function_is_computed_in_its_stable_form():
+    assert value("y = w*log(1 + exp(x)) + b", {"w": 1, "b": 0}, x=800.0) == 800
+
+
+def test_only_a_constant_of_the_formula_can_clash_with_a_column():
+    data = {"x": [1, 2], "y": [2, 4], "lam": [0, 0]}
+    assert Model("y = w*x", penalty="lam*w^2", constants={"lam": 0}).fit(data).params == {
+        "w": pytest.approx(2)
+    }
+    with pytest.raises(SymgdError, match="both a constant"):
+        Model("y = lam*w*x", constants={"lam": 1}).fit(data)
 
 
 def test_models_pickle():

@@ -15,6 +15,7 @@ import sympy
 
 from symgd.calculus.rules import derivative
 from symgd.calculus.stable import defined_at_zero_base, smoothed, stabilised
+from symgd.calculus.written import factors_of, terms_of
 from symgd.errors import SymgdError
 from symgd.language import PREDICTION, TARGET, Dot, Specification, evaluated, sigmoid
 
@@ -32,6 +33,13 @@ class Term:
     coefficient: sympy.Expr
     is_dot: bool = False
 
+    @property
+    def column(self) -> sympy.Expr:
+        """The coefficient as it is computed."""
+        return (
+            stabilised(evaluated(self.coefficient)) if self.coefficient.args else self.coefficient
+        )
+
 
 @dataclass(frozen=True)
 class Predictor:
@@ -46,7 +54,7 @@ class Predictor:
 
 
 @dataclass(frozen=True)
-class Objective:
+class SymbolicObjective:
     """The sum over rows, in stable forms. The penalty is in `calculus.penalty`."""
 
     predictors: tuple[Predictor, ...]
@@ -70,8 +78,7 @@ class Objective:
     @cached_property
     def core_slopes(self) -> tuple[sympy.Expr, ...]:
         """∂core/∂z for each predictor."""
-        slopes = (derivative(self.core, predictor.symbol) for predictor in self.predictors)
-        return tuple(defined_at_zero_base(slope, self.core) for slope in slopes)
+        return tuple(slope_of(self.core, predictor.symbol) for predictor in self.predictors)
 
     @cached_property
     def is_squared(self) -> bool:
@@ -107,7 +114,7 @@ class Objective:
         return tuple(roles.values())
 
     @cached_property
-    def smooth(self) -> Objective:
+    def smooth(self) -> SymbolicObjective:
         """This objective with its kinks rounded off; itself if it has none."""
         symbols = {predictor.symbol for predictor in self.predictors}
         core = smoothed(self.core, symbols, roots=False)
@@ -116,13 +123,18 @@ class Objective:
         return self if unchanged else replace(self, core=core, row_loss=row_loss)
 
     @cached_property
-    def least_squares(self) -> Objective:
+    def least_squares(self) -> SymbolicObjective:
         """The same hypothesis under the squared loss."""
         core = self.link.xreplace({CORE: self.core})
-        return Objective(self.predictors, core, CORE, RESIDUAL**2)
+        return SymbolicObjective(self.predictors, core, CORE, RESIDUAL**2)
 
 
-def objective_of(spec: Specification) -> Objective:
+def slope_of(function: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:
+    """The derivative as it is computed."""
+    return defined_at_zero_base(derivative(function, variable), function)
+
+
+def objective_of(spec: Specification) -> SymbolicObjective:
     gatherer = _Gatherer(frozenset(spec.params))
     core = stabilised(gatherer.gather(spec.hypothesis))
     term, link = evaluated(spec.loss.term), CORE
@@ -141,7 +153,7 @@ def objective_of(spec: Specification) -> Objective:
     by_residual = row_loss.xreplace({CORE: RESIDUAL + TARGET})
     if link == CORE and not by_residual.has(TARGET):
         row_loss = by_residual
-    return Objective(tuple(gatherer.predictors.values()), core, link, row_loss)
+    return SymbolicObjective(tuple(gatherer.predictors.values()), core, link, row_loss)
 
 
 class _Gatherer:
@@ -153,7 +165,7 @@ class _Gatherer:
 
     def gather(self, expression: sympy.Expr) -> sympy.Expr:
         if expression.is_Add:
-            found = [(part, self._term(part)) for part in _flattened(expression)]
+            found = [(part, self._term(part)) for part in terms_of(expression)]
             terms = tuple(term for _, term in found if term)
             # A lone k*x stays outside, where SymPy can cancel it: (k*x)^b has a slope at x = 0.
             if len(terms) > 1:
@@ -186,16 +198,10 @@ class _Gatherer:
     def _term(self, expression: sympy.Expr) -> Term | None:
         if isinstance(expression, Dot):
             return Term(expression.args[0].name, expression.args[1], is_dot=True)
-        factors = _flattened(expression, sympy.Mul)
+        factors = factors_of(expression)
         varying = [factor for factor in factors if self._has_parameter(factor)]
         if len(varying) != 1 or not varying[0].is_Symbol:
             return None
         others = [factor for factor in factors if factor is not varying[0]]
         coefficient = others[0] if len(others) == 1 else sympy.Mul(*others, evaluate=False)
         return Term(varying[0].name, coefficient)
-
-
-def _flattened(expression: sympy.Expr, operation: type[sympy.Expr] = sympy.Add) -> list[sympy.Expr]:
-    if not isinstance(expression, operation):
-        return [expression]
-    return [leaf for part in expression.args for leaf in _flattened(part, operation)]

@@ -10,9 +10,9 @@ import numpy as np
 import sympy
 
 from symgd.calculus import penalty as symbolic
-from symgd.calculus.objective import CORE, RESIDUAL, Objective
+from symgd.calculus.objective import CORE, RESIDUAL, SymbolicObjective, slope_of
 from symgd.calculus.rules import derivative
-from symgd.calculus.stable import SOFTNESS, defined_at_zero_base
+from symgd.calculus.stable import SOFTNESS
 from symgd.codegen.printer import Definitions, lambdify
 from symgd.descent.penalty import Derivatives, Penalty, Piece
 from symgd.descent.row_model import RowFunction
@@ -24,7 +24,7 @@ class DerivedFunctions:
 
     def __init__(
         self,
-        objective: Objective,
+        objective: SymbolicObjective,
         columns: Sequence[sympy.Symbol],
         constants: Sequence[sympy.Symbol],
     ):
@@ -113,10 +113,9 @@ class DerivedPenalty:
         self._is_quadratic = all(piece.is_quadratic for piece in rest)
 
     def _derivatives(self, function: sympy.Expr, variables: list[sympy.Dummy]) -> Derivatives:
-        first = [derivative(function, variable) for variable in variables]
+        first = [slope_of(function, variable) for variable in variables]
         second = [derivative(slope, variable) for slope in first for variable in variables]
-        slopes = [defined_at_zero_base(slope, function) for slope in (*first, *second)]
-        return lambdify([variables, self._constants], [function, *slopes])
+        return lambdify([variables, self._constants], [function, *first, *second])
 
     def _lambdified(self, piece: symbolic.Piece) -> Any:
         totals = [tally.symbol for tally in piece.tallies]
@@ -142,4 +141,7 @@ class DerivedPenalty:
         for weight, names in self._l1:
             np.add.at(l1, indices(names), weight(constants)[0])  # type: ignore[arg-type]
         smooth = None if self._smooth is None else placed(self._smooth)
-        return Penalty(placed(self._pieces), smooth, self._is_quadratic), l1
+        penalty = Penalty(placed(self._pieces), smooth, self._is_quadratic)
+        if penalty.pieces and penalty.is_quadratic and penalty.bends_down(size, constants):
+            penalty = penalty._replace(is_quadratic=False)
+        return penalty, l1

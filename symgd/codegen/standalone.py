@@ -8,10 +8,9 @@ from collections.abc import Iterable, Sequence
 import sympy
 from sympy import Expr, S
 
-from symgd.calculus.objective import CORE, RESIDUAL, Predictor, Term, objective_of
+from symgd.calculus.objective import CORE, RESIDUAL, Predictor, Term, objective_of, slope_of
 from symgd.calculus.penalty import ENTRY, Tally, pieces_of
-from symgd.calculus.rules import derivative
-from symgd.calculus.stable import defined_at_zero_base, stabilised
+from symgd.calculus.stable import stabilised
 from symgd.codegen.module_parts import (
     HELPERS,
     INDENT,
@@ -239,7 +238,7 @@ class _Module:
             body.lines.append(enclosed("_check_rows(", by_name(data), ")"))
         body.lines.append("")
         if self.spec.counts_rows and self.spec.targets[0] in data:
-            body.lines.append(f"{INDENT}m = len({of[self.spec.targets[0]]})")
+            body.lines.append(f"{INDENT}m = {of[self.spec.targets[0]]}.size")
         return body
 
     def _predictors(self, body: _Body) -> dict[Expr, Expr]:
@@ -255,7 +254,7 @@ class _Module:
     def _predictor(self, body: _Body, wanted: str, predictor: Predictor) -> Expr:
         codes, is_by_row = [], False
         for term in predictor.terms:
-            name, data = self.names.of[term.parameter], _coefficient(term)
+            name, data = self.names.of[term.parameter], term.column
             codes.append(f"{body.code(data)} @ {name}" if term.is_dot else body.times(name, data))
             is_by_row = is_by_row or body.is_by_row(data)
         return body.add_up(wanted, codes, is_by_row)
@@ -293,7 +292,7 @@ class _Module:
         return body.code(body.add_up("slope", [code]))
 
     def _passed_back(self, body: _Body, slope: str, term: Term) -> str:
-        data = _coefficient(term)
+        data = term.column
         if term.is_dot:
             return f"{body.code(data)}.T @ {slope if slope.isidentifier() else f'({slope})'}"
         return f"np.sum({body.times(slope, data).removeprefix('--')})"
@@ -321,19 +320,11 @@ class _Module:
         for piece in self.pieces:
             totals = {} if piece.is_separable else self._totals(body, piece.tallies)
             for tally in piece.tallies:
-                outer = _slope(piece.outer, tally.symbol)
+                outer = slope_of(piece.outer, tally.symbol)
                 norms = {
                     p: inverse_root(p.base) for p in outer.atoms(sympy.Pow) if p.exp == -S.Half
                 }
-                slope = outer.xreplace(norms).xreplace(totals) * _slope(tally.summand, ENTRY)
+                slope = outer.xreplace(norms).xreplace(totals) * slope_of(tally.summand, ENTRY)
                 code = body.code(slope)
                 for name in tally.parameters if slope != S.Zero else ():
                     terms[name].append(code.replace(_ANY_ENTRY, self.names.of[name]))
-
-
-def _slope(function: Expr, variable: Expr) -> Expr:
-    return defined_at_zero_base(derivative(function, variable), function)
-
-
-def _coefficient(term: Term) -> Expr:
-    return stabilised(evaluated(term.coefficient)) if term.coefficient.args else term.coefficient

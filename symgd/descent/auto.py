@@ -15,8 +15,8 @@ from symgd.descent.objective import Objective, Point
 from symgd.descent.refinement import refined
 from symgd.descent.rows import Array
 from symgd.descent.searches import Damping, LineSearch, projected
+from symgd.descent.second_looks import lower_neighbour, uniqueness
 from symgd.descent.starts import nearer_twin, searched
-from symgd.descent.verdict import lower_neighbour, uniqueness
 
 Steps = Generator[Point, None, tuple[Point, Stop]]
 Result = TypeVar("Result")

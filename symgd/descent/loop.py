@@ -48,9 +48,9 @@ def descend(
     rule: Iterator[Iterate],
     epochs: int,
     callback: Callable[[int, Array, float], object] | None = None,
-    typical_loss: Callable[[], float] = lambda: math.inf,
+    loss_at_zeros: Callable[[], float] = lambda: math.inf,
 ) -> Run:
-    """Runs a rule. A loss that keeps rising or explodes, far above `typical_loss`, diverges."""
+    """Runs a rule. A loss that climbs far above both its start and `loss_at_zeros` diverges."""
     theta, loss, _, stop = next(rule)
     thetas, losses = [theta], [loss]
     epoch, rising, previous, ceiling = 0, 0, loss, None
@@ -69,7 +69,7 @@ def descend(
             epoch += 1
             rising, previous = rising + 1 if loss > previous else 0, loss
             if rising and loss > losses[0] and stop is None:
-                ceiling = ceiling or max(abs(losses[0]), typical_loss())
+                ceiling = ceiling or max(abs(losses[0]), loss_at_zeros())
                 if loss > ceiling * (10 if rising >= _RISING_EPOCHS else 1e8):
                     stop = Stop(Reason.DIVERGED)
             if callback is not None and callback(epoch, theta, loss) and stop is None:

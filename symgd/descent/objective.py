@@ -100,7 +100,7 @@ class Objective:
 
     @property
     def is_convex(self) -> bool:
-        """True only where the form proves it, for a ridge or L1 penalty of the usual sign."""
+        """True only where the form proves it."""
         is_standard = self.is_squared or self.has_link
         return is_standard and self.nonlinear is None and self.penalty.is_quadratic
 

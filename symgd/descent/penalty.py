@@ -25,7 +25,7 @@ class Penalty(NamedTuple):
 
     pieces: tuple[Piece, ...] = ()
     smooth_pieces: tuple[Piece, ...] | None = None  # with kinks rounded off, if there are any
-    is_quadratic: bool = True
+    is_quadratic: bool = True  # and convex
 
     def _expanded(self, theta: Array, constants: tuple[float, ...]) -> Any:
         for outer, tallies in self.pieces:
@@ -45,6 +45,12 @@ class Penalty(NamedTuple):
                 # At the tip of a norm the slope is ∞·0, and 0 is a subgradient.
                 np.add.at(gradient, entries, np.where(first == 0, 0, slope * first))
         return total, gradient
+
+    def bends_down(self, size: int, constants: tuple[float, ...]) -> bool:
+        """Whether some part has negative curvature at zero."""
+        diagonal, _, coupling = self.curvature(np.zeros(size), constants)
+        values = np.linalg.eigvalsh(coupling)
+        return bool((diagonal < 0).any() or (values < -1e-12 * np.abs(values).sum()).any())
 
     def magnitude(self, theta: Array, constants: tuple[float, ...]) -> float:
         """The size of the terms before they cancel."""

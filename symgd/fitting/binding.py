@@ -13,6 +13,7 @@ from symgd.descent.rows import Array, MemoryStore, PartitionedStore, Rows, Store
 from symgd.errors import SymgdError
 from symgd.fitting.program import Program
 from symgd.language import PlainFunction, Specification
+from symgd.language.expressions import symbol
 from symgd.tables import Layout, Request, is_partitioned, partitions, select
 
 
@@ -22,8 +23,12 @@ def _request(spec: Specification, features: Any, with_target: bool) -> Request:
     if with_target:
         scalars += [*spec.targets, *([spec.weights] if spec.weights else [])]
     by_default = spec.params if spec.arguments["params"] is None else ()
-    # A constant of the loss or the penalty could never be mistaken for a column.
-    constants = tuple(name for name in spec.constants if name not in spec.loss.constants)
+    # A constant of the loss or the penalty alone could never be mistaken for a column.
+    constants = tuple(
+        name
+        for name in spec.constants
+        if any(e.has(symbol(name)) for e in (spec.hypothesis, spec.target))
+    )
     return Request(
         tuple(dict.fromkeys(scalars)), vectors, by_default, constants, features, spec.targets
     )

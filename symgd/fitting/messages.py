@@ -10,16 +10,7 @@ import numpy as np
 from symgd.descent.loop import Reason, Run
 from symgd.descent.objective import Objective
 from symgd.descent.settings import Settings
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    if len(names) > most:
-        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+from symgd.text import counted, listed
 
 
 def ending(
@@ -49,7 +40,7 @@ def ending(
     return {
         Reason.CALLBACK: f"Stopped by the callback after {epochs}.",
         Reason.INTERRUPTED: f"Not converged: interrupted after {epochs}. This is the last iterate.",
-        Reason.RUNS_OFF: f"Not converged: there is no {goal}, as the function keeps improving with {names}. "
+        Reason.RUNS_OFF: f"Not converged: there is no {goal}. Moving {names} always gains more. "
         "Add bounds.",
         Reason.FLAT: f"Not converged: the loss is flat in {names} here, so nothing points the way. "
         "Give another start, or simplify the formula.",

@@ -11,6 +11,7 @@ import numpy as np
 from symgd.descent.region import Region
 from symgd.errors import SymgdError
 from symgd.language.from_sympy import name_of
+from symgd.text import listed
 
 Array = np.ndarray
 
@@ -53,7 +54,7 @@ class Parameters:
             return self.entries[name]
         if name in self.labels:
             return slice(position := self.labels.index(name), position + 1)
-        known = ", ".join(self.labels[:12]) + (", …" if self.size > 12 else "")
+        known = listed(self.labels)
         raise SymgdError(f"{argument} names '{name}', which is not a parameter. They are {known}.")
 
     def pack(self, given: Any, argument: str, default: float = np.nan) -> Array:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
-from symgd.calculus.objective import Term, objective_of
+from symgd.calculus.objective import CORE, Term, objective_of
 from symgd.calculus.penalty import pieces_of
 from symgd.codegen.functions import DerivedFunctions, DerivedPenalty
 from symgd.codegen.printer import lambdify
@@ -18,7 +18,7 @@ from symgd.descent.row_model import Block, RowModel
 from symgd.descent.rows import Array, Rows
 from symgd.errors import SymgdError
 from symgd.fitting.parameters import Parameters
-from symgd.language import ROW_COUNT, Specification, evaluated
+from symgd.language import ROW_COUNT, TARGET, Specification, evaluated
 from symgd.language.expressions import symbol
 from symgd.tables import Layout, Selection, labels
 
@@ -108,6 +108,21 @@ class Program:
         return float(lambdify([self._constants], [factor])(self.constants)[0])
 
     @cached_property
+    def fault(self) -> str | None:
+        """Why this model can be derived but not fitted."""
+        objective, has_link = self.objective, self.functions.has_link
+        if self.spec.loss.name == "logistic" and not (has_link or objective.nonlinear_parameters):
+            return (
+                "The logistic loss needs a probability, but this formula can predict any number. "
+                "Put sigmoid(...) around its right side."
+            )
+        if self.spec.loss.name == "custom" and (has_link or objective.is_squared):
+            bend = objective.loss_curvature.subs({CORE: 0, TARGET: 1}).evalf() * self.factor
+            if bend.is_number and bend.is_negative:
+                return "This loss is lower for worse predictions. Put a minus sign in front of it."
+        return None
+
+    @cached_property
     def penalty(self) -> DerivedPenalty:
         return DerivedPenalty(pieces_of(self.spec.penalty, self.spec.params), self._constants)
 
@@ -127,7 +142,7 @@ class Program:
 
     @cached_property
     def training(self) -> Recipe:
-        recipe = self._recipe(self.spec.target)
+        recipe = self._recipe(evaluated(self.spec.target))
         return recipe._replace(weights=self.spec.weights, loss=self.spec.loss.name)
 
     @cached_property
@@ -149,13 +164,11 @@ class Program:
                 return str(expression.name)
             if expression is sympy.S.One:
                 return None
-            computed.append(evaluated(expression))
+            computed.append(expression)
             return len(computed) - 1
 
         matrices = tuple(
-            terms[0].coefficient.name
-            if terms[0].is_dot
-            else tuple(source(t.coefficient) for t in terms)
+            terms[0].coefficient.name if terms[0].is_dot else tuple(source(t.column) for t in terms)
             for _, terms in self._runs
             if not _is_intercept(terms)
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,15 +13,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symgd.descent.loop import Reason
-from symgd.descent.settings import Settings
 from symgd.descent.statistics import Statistics, statistics
 from symgd.errors import DivergenceError, SymgdError
 from symgd.files import write_atomically
 from symgd.fitting import storage
-from symgd.fitting.binding import Bound, Training, predict
-from symgd.fitting.messages import counted
+from symgd.fitting.binding import Training, predict
 from symgd.fitting.program import Program
-from symgd.fitting.run import Outcome, is_failure, run
+from symgd.fitting.run import is_failure
 from symgd.fitting.storage import Record
 from symgd.language import Specification
 
@@ -162,7 +160,7 @@ class Fit:
                 f"{n}={v:.6g}" if isinstance(v, float) else f"{n}={v}"
                 for n, v in self.params.items()
             ]
-        shown = ", ".join(pairs[:12]) + (", …" if len(pairs) > 12 else "")
+        shown = ", ".join(pairs[:12]) + ", …" * (len(pairs) > 12)
         return f"Fit({shown}, loss={self.loss:.6g}, converged={self.converged})"
 
     def _repr_html_(self) -> str:
@@ -199,43 +197,3 @@ def compare(
         scene = fit._scene(params) if isinstance(fit, Fit) else scene_of(fit.history, params, None)
         scenes.append(scene if name is None else replace(scene, name=str(name)))
     return figures.compare(scenes, axes)
-
-
-def fit_bound(
-    program: Program,
-    bound: Bound,
-    settings: Settings,
-    start: Any,
-    callback: Callable[..., object] | None,
-) -> Fit:
-    if (
-        program.spec.loss.name == "logistic"
-        and bound.objective.nonlinear is None
-        and not bound.objective.has_link
-    ):
-        raise SymgdError(
-            "The logistic loss needs a probability, but this formula can predict any number. "
-            "Put sigmoid(...) around its right side."
-        )
-
-    def describe(entry: int) -> str:
-        label = bound.labels[entry]
-        terms = (term for p in program.objective.predictors for term in p.terms)
-        columns = [t.coefficient for t in terms if t.parameter == label and t.coefficient != 1]
-        return f"{label} (of {columns[0]})" if columns else label
-
-    outcome: Outcome = run(
-        bound.objective,
-        bound.parameters,
-        settings,
-        start,
-        callback,
-        1,
-        bound.undefined_at,
-        describe,
-    )
-    history, reason, message = outcome
-    if bound.dropped:
-        message += f" Dropped {counted(bound.dropped, 'row')} with missing values."
-    record = Record(program.spec, bound.layout, bound.data.store.length, history, reason, message)
-    return Fit(record, Training(bound.objective, program.spec, bound), program)

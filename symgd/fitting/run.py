@@ -23,6 +23,7 @@ from symgd.fitting import messages
 from symgd.fitting.history import History
 from symgd.fitting.parameters import Parameters
 from symgd.fitting.progress import Progress
+from symgd.text import listed
 
 
 class Outcome(NamedTuple):
@@ -50,7 +51,7 @@ def run(
         assert callback is not None
         return callback(epoch, parameters.unpack(theta), sign * loss)
 
-    def typical_loss() -> float:
+    def loss_at_zeros() -> float:
         # A start that is already good says nothing about the size of the loss.
         return float(np.nan_to_num(abs(objective.evaluate(np.zeros(objective.size)).loss)))
 
@@ -58,7 +59,7 @@ def run(
     with np.errstate(all="ignore"), working, Progress(settings, sign) as progress:
         rule = _rule(objective, theta, settings)
         result = descend(
-            progress.watch(rule), settings.epochs, callback and after_epoch, typical_loss
+            progress.watch(rule), settings.epochs, callback and after_epoch, loss_at_zeros
         )
         reason, first = result.stop.reason, result.thetas[0]
         if reason is Reason.UNDEFINED:
@@ -77,7 +78,7 @@ def run(
             raise DivergenceError(message, history, None if settings.batch_size else limit)
     message = messages.ending(result, objective, settings, parameters.labels, goal)
     if reason is Reason.CONVERGED and len(result.stop.entries):
-        names = messages.listed(
+        names = listed(
             [(describe or parameters.labels.__getitem__)(j) for j in result.stop.entries]
         )
         warning = (
@@ -124,4 +125,4 @@ def _start(objective: Objective, parameters: Parameters, start: Any) -> Array:
 
 def _values(parameters: Parameters, theta: Array) -> str:
     pairs = zip(parameters.labels, theta, strict=True)
-    return messages.listed([f"{label} = {value:g}" for label, value in pairs], most=6)
+    return listed([f"{label} = {value:g}" for label, value in pairs], most=6)

@@ -14,13 +14,13 @@ from symgd.descent.statistics import Statistics
 from symgd.errors import SymgdError
 from symgd.fitting.binding import Bound, Training
 from symgd.fitting.history import History
-from symgd.fitting.messages import counted, listed
 from symgd.fitting.storage import Record
 from symgd.language import PlainFunction, Specification
 from symgd.language.specification import read_names
 from symgd.render.scene import Feature, Sample, Scene
 from symgd.render.summary import Summary
 from symgd.tables import Selection, labels
+from symgd.text import counted, listed
 
 _DRAWN_ROWS = 3000
 

@@ -14,15 +14,14 @@ import sympy
 from symgd.errors import SymgdError
 from symgd.language.expressions import Reader, symbol
 from symgd.language.from_sympy import as_text, name_of, stated_lengths
-from symgd.language.functions import FUNCTIONS, Dot, Total
+from symgd.language.functions import FUNCTIONS, Dot
 from symgd.language.losses import Loss, read_loss
-from symgd.language.syntax import Node, marked, parse
+from symgd.language.penalties import read_penalty
+from symgd.language.syntax import DEFAULT_PARAMETER, DIGITS, Node, marked, parse
 
 ROW_COUNT = symbol("m")
 
-_DIGITS = "(?:_?[0-9₀-₉]+)?"
-_DEFAULT_PARAMETER = re.compile(rf"(?:[abckmwθβ]|theta|beta){_DIGITS}")
-_FORGOTTEN_PRODUCT = re.compile(rf"(.+?)([xX]{_DIGITS})|(k)(t)")
+_FORGOTTEN_PRODUCT = re.compile(rf"(.+?)([xX]{DIGITS})|(k)(t)")
 _LOSS_NAME = re.compile(r"[JLE]|(?i:loss|cost|mse|sse|rss)")
 _WHICH_PARAMETERS = (
     "Parameters are the names listed in params (--params), "
@@ -92,7 +91,7 @@ def specify_function(formula: Any) -> PlainFunction:
         name, listed = left.text, [child.text for child in left.children]
     expression = reader.read(body)
     if not listed:
-        _refuse_forgotten_products(reader, body, lambda n: bool(_DEFAULT_PARAMETER.fullmatch(n)))
+        _refuse_forgotten_products(reader, body, lambda n: bool(DEFAULT_PARAMETER.fullmatch(n)))
     variables = tuple(dict.fromkeys([*listed, *reader.places]))
     if not variables:
         raise reader.error(body, "The function has no variable. Write one, as in x^2 + 1.")
@@ -172,7 +171,7 @@ def _build(arguments: dict[str, Any], lengths: Mapping[str, int]) -> Specificati
     not_parameters, chosen = {*targets, *values, arguments["weights"]}, set(listed or ())
 
     def is_parameter(name: str) -> bool:
-        named = name in chosen if listed is not None else _DEFAULT_PARAMETER.fullmatch(name)
+        named = name in chosen if listed is not None else DEFAULT_PARAMETER.fullmatch(name)
         return bool(named) and name not in not_parameters
 
     _refuse_a_loss(text, root, is_parameter)
@@ -190,7 +189,7 @@ def _build(arguments: dict[str, Any], lengths: Mapping[str, int]) -> Specificati
 
     loss = read_loss(arguments["loss"])
     penalty_reader = Reader(arguments["penalty"] or "0")
-    penalty = _read_penalty(penalty_reader, params, dict(dots), {*features, *targets}, values)
+    penalty = read_penalty(penalty_reader, params, dict(dots), {*features, *targets}, values)
     counts_rows = "m" in penalty_reader.places and "m" not in params and "m" not in values
     if counts_rows and arguments["weights"]:
         problem = "With weights, the number of rows is ambiguous. Give m its value in constants."
@@ -317,59 +316,3 @@ def _ordered_parameters(
     if not found:
         raise reader.error(root, f"The formula has no parameter. {_WHICH_PARAMETERS}")
     return found if listed is None else tuple(dict.fromkeys(listed))
-
-
-def _read_penalty(
-    reader: Reader,
-    params: tuple[str, ...],
-    vectors: Mapping[str, str],
-    data: set[str],
-    values: Mapping[str, float],
-) -> sympy.Expr:
-    def vectors_in(node: Node) -> list[Node]:
-        """The uses of a vector that no dot(...) or sum(...) below `node` adds up."""
-        if node.kind == "call" and node.text in reader.calls:
-            return []
-        here = [node] if node.is_name and node.text in vectors else []
-        return here + [use for child in node.children for use in vectors_in(child)]
-
-    def total(node: Node) -> sympy.Expr:
-        names = {use.text for child in node.children for use in vectors_in(child)}
-        parts = [reader.read(child) for child in node.children]
-        arity = 2 if node.text == "dot" else 1
-        others = {s.name for part in parts for s in part.free_symbols if s.name in known} - names
-        if len(parts) != arity or len(names) > 1 or (names and others):
-            problem = "In a penalty, each dot or sum covers one parameter"
-            raise reader.error(node, f"{problem}, as in dot(w, w) or sum(abs(w)).")
-        if any(part.has(Dot, Total) for part in parts):
-            raise reader.error(node, "A dot or sum cannot hold another. Write them side by side.")
-        if arity == 2 and parts[0] == parts[1]:
-            if names and parts[0].is_Symbol:
-                return Dot(*parts)
-            parts = [sympy.Pow(parts[0], 2, evaluate=False)]
-        summand = sympy.Mul(*parts, evaluate=False)
-        return Total(summand) if names else summand
-
-    if reader.text == "0":
-        return sympy.S.Zero
-    known = set(params)
-    reader.calls = {"dot": total, "sum": total}
-    root = parse(reader.text)
-    penalty = reader.read(root)
-    for use in vectors_in(root):
-        name = use.text
-        problem = (
-            f"'{name}' is a vector. Add its entries up: dot({name}, {name}) or sum(abs({name}))."
-        )
-        raise reader.error(use, problem)
-    for name, place in reader.places.items():
-        if name in data:
-            raise reader.error(
-                place, f"'{name}' is data. A penalty has only parameters and constants."
-            )
-        if name not in known and name not in (*values, "m") and _DEFAULT_PARAMETER.fullmatch(name):
-            problem = f"'{name}' is not a parameter of the formula"
-            raise reader.error(place, f"{problem}. Correct it, or give its value in constants.")
-    if known.isdisjoint(reader.places):
-        raise reader.error(root, "The penalty has no parameter. Write one such as 0.1*dot(w, w).")
-    return penalty

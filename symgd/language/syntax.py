@@ -12,6 +12,7 @@ from typing import Any
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
 
 from symgd.errors import SymgdError
+from symgd.text import width
 
 MAX_CHARACTERS = 2_000_000
 MAX_DEPTH = 40
@@ -21,6 +22,8 @@ _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _SIGNS = rf"×÷（），＝＋－＊\u2010-\u206f\u2190-\u2bff{_SUPERSCRIPTS}"
 _LETTER = rf"[^\x00-\x40\x5b-\x5e\x60\x7b-\xa9\s{_SIGNS}]"
 NAME = re.compile(rf"{_LETTER}(?:{_LETTER}|[0-9])*")
+DIGITS = "(?:_?[0-9₀-₉]+)?"
+DEFAULT_PARAMETER = re.compile(rf"(?:[abckmwθβ]|theta|beta){DIGITS}")
 
 _GRAMMAR = rf"""
     ?start: sum | sum _EQUALS sum -> equation
@@ -132,12 +135,6 @@ class _TreeBuilder(Transformer):
 @cache
 def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_TreeBuilder())
-
-
-def width(text: str) -> int:
-    """The columns that text takes in a terminal."""
-    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
-    return len(text) + wide - sum(unicodedata.category(letter) == "Mn" for letter in text)
 
 
 def marked(text: str, start: int, end: int, problem: str) -> SymgdError:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
-from unicodedata import combining, east_asian_width
+
+from symgd.text import width
 
 _RAISED = dict(zip("0123456789−+()ijklmnst⊤", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺⁽⁾ⁱʲᵏˡᵐⁿˢᵗᵀ", strict=True))
 _LOWERED = dict(zip("0123456789=,ijklmnpst", "₀₁₂₃₄₅₆₇₈₉₌,ᵢⱼₖₗₘₙₚₛₜ", strict=True))
@@ -27,18 +28,11 @@ class Box(NamedTuple):
     breaks_from: float = 0.6  # the share of a line that it must fill before it is taken apart
 
 
-def columns(text: str) -> int:
-    """How many columns of a terminal the text fills."""
-    if text.isascii():
-        return len(text)
-    return sum((east_asian_width(c) in "WF") + (not combining(c)) for c in text)
-
-
 def glyphs(latex: str, text: str | None = None) -> Box:
     """Letters or digits, measured by their look."""
     text = latex if text is None else text
     wide = sum(0.4 if c in "mMW%@" else 0.25 if c.isupper() or c == "w" else 0 for c in text)
-    return Box(latex, text, 0.55 * columns(text) + wide - 0.15 * sum(map(text.count, "ijlt")))
+    return Box(latex, text, 0.55 * width(text) + wide - 0.15 * sum(map(text.count, "ijlt")))
 
 
 def joint(latex: str, text: str, width: float, at_break: Box | None = None) -> Box:

@@ -17,6 +17,7 @@ from symgd.language.specification import read_names
 from symgd.render.document import Equations, complete_document
 from symgd.render.index_note import IndexNote, function_note
 from symgd.render.note import Note
+from symgd.text import listed
 
 
 class Derivation:
@@ -67,8 +68,8 @@ def _chosen(wrt: Any, names: Collection[str]) -> list[str] | None:
     chosen = [wrt] if isinstance(wrt, str) and wrt in names else read_names(wrt)
     for name in chosen or ():
         if name not in names:
-            shown = ", ".join(list(names)[:12]) + (", …" if len(names) > 12 else "")
-            raise SymgdError(f"Cannot differentiate by '{name}'. Choose from: {shown}.")
+            shown = listed(list(names))
+            raise SymgdError(f"Cannot differentiate by '{name}'. Choose among {shown}.")
     return list(dict.fromkeys(chosen)) if chosen else None
 
 
@@ -90,13 +91,8 @@ def derive_function(function: PlainFunction, wrt: Any = None) -> Derivation:
     return Derivation(note, gradient_of_function(function))
 
 
-def model_equations(spec: Specification) -> Equations:
-    """The hypothesis and the loss alone."""
-    note = IndexNote(spec, "superscript")
-    note.equations(note.statement.definitions.items())
-    return note.blocks[0]  # type: ignore[return-value]
-
-
 def model_latex(spec: Specification) -> str:
     """The hypothesis and the loss as one `aligned` environment, with no dollar signs."""
-    return model_equations(spec).markdown().strip("$\n")
+    note = IndexNote(spec, "superscript")
+    note.equations(note.statement.definitions.items())
+    return note.blocks[0].markdown().strip("$\n")

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from symgd.render.boxes import DOTS, Box, broken, columns
+from symgd.render.boxes import DOTS, Box, broken
+from symgd.text import width
 
 _PAGE_EMS = 46  # 10 pt type between margins of an inch
 _TERMINAL_COLUMNS = 100
@@ -65,7 +66,7 @@ def sentences(paragraphs: Iterable[Paragraph]) -> Paragraph:
     return say(" ".join(["{}"] * len(found)), *found)
 
 
-def listed(items: list[Any]) -> list[Any]:
+def enough_for_listing(items: list[Any]) -> list[Any]:
     """Enough of the items to make the same listing, so that thousands need not be printed."""
     return items if len(items) <= _LONGEST_LISTING else [*items[:_LONGEST_LISTING], items[-1]]
 
@@ -125,14 +126,14 @@ class Equations:
         return f"$$\n{self._aligned('aligned')}\n$$"
 
     def text(self) -> str:
-        def pad(text: str, width: int) -> str:
-            return " " * (width - columns(text))
+        def pad(text: str, room: int) -> str:
+            return " " * (room - width(text))
 
         room = _TERMINAL_COLUMNS - max(len(line.rule) for line in self.lines) - 7
-        lines = list(self._fitted(room, lambda box: columns(box.text)))
+        lines = list(self._fitted(room, lambda box: width(box.text)))
         lefts = [(line.left or _NOTHING).text for line in lines]
         rights = [f"{line.relation.text or '   '} {line.right.text}" for line in lines]
-        left_width, right_width = max(map(columns, lefts)), max(map(columns, rights))
+        left_width, right_width = max(map(width, lefts)), max(map(width, rights))
         return "\n".join(
             f"  {pad(left, left_width)}{left} {right}{pad(right, right_width)}   {rule}".rstrip()
             for left, right, (*_, rule) in zip(lefts, rights, lines, strict=True)
@@ -167,7 +168,7 @@ _CJK = r"""\usepackage{xeCJK}
 def complete_document(fragment: str) -> str:
     """With the fonts that its names need."""
     foreign = set(re.findall(r"[^\x00-\u017f]", fragment))
-    has_wide = any(columns(letter) == 2 for letter in foreign)
+    has_wide = any(width(letter) == 2 for letter in foreign)
     fonts = _XELATEX + _CJK * has_wide if foreign else _PDFLATEX
     # Editors read this line to pick the compiler.
     return (

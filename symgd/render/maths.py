@@ -101,7 +101,7 @@ class Printer:
     def _print(self, node: Expr) -> Box:
         is_negative, size = signed(node)
         if is_negative:
-            return row(_NEGATIVE, self._factor(size, is_first=True))
+            return row(_NEGATIVE, self._factor(size))
         if node.is_Symbol:
             return self.name(node)
         if node.is_Rational:
@@ -124,10 +124,10 @@ class Printer:
     def _sum(self, terms: list[Expr]) -> Box:
         boxes = [self(terms[0])]
         for is_negative, term in map(signed, terms[1:]):
-            boxes += [MINUS, self._factor(term, True)] if is_negative else [PLUS, self(term)]
+            boxes += [MINUS, self._factor(term)] if is_negative else [PLUS, self(term)]
         return row(*boxes)
 
-    def _factor(self, factor: Expr, is_first: bool = False, is_last: bool = True) -> Box:
+    def _factor(self, factor: Expr, is_last: bool = True) -> Box:
         needs_brackets = factor.is_Add or signed(factor)[0] or (_is_open(factor) and not is_last)
         return bracketed(self(factor)) if needs_brackets else self(factor)
 
@@ -140,7 +140,7 @@ class Printer:
             return self._product([mul(*factors[:start]), mul(*factors[start:])])
         last = len(factors) - 1
         boxes = [
-            None if start <= place < end else self._factor(f, place == 0, place == last)
+            None if start <= place < end else self._factor(f, place == last)
             for place, f in enumerate(factors)
         ]
         if end:

@@ -19,7 +19,15 @@ from symgd.calculus.written import Entry, Pending, mul, size_of, substituted
 from symgd.language import Specification
 from symgd.language.expressions import symbol
 from symgd.render.boxes import COMMA, DOTS, Box, bracketed, raised, separated, whole
-from symgd.render.document import BECOMES, Equations, Paragraph, listed, listing, say, sentences
+from symgd.render.document import (
+    BECOMES,
+    Equations,
+    Paragraph,
+    enough_for_listing,
+    listing,
+    say,
+    sentences,
+)
 from symgd.render.index_note import constants, norms
 from symgd.render.maths import Printer
 from symgd.render.matrix_maths import MatrixPrinter
@@ -79,7 +87,7 @@ class MatrixNote(Note):
     def _entries(self, values: dict[Expr, Expr] | list[Expr]) -> Paragraph:
         """Lists a value for each parameter, and a vector's from its first entry to its last."""
         lengths, boxes = self.statement.lengths, []
-        for parameter in listed(list(values)):
+        for parameter in enough_for_listing(list(values)):
             value = values[parameter] if isinstance(values, dict) else parameter
             if parameter in lengths:
                 first, last = (

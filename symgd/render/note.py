@@ -22,7 +22,7 @@ from symgd.render.document import (
     Line,
     Paragraph,
     Phrase,
-    listed,
+    enough_for_listing,
     listing,
     say,
     sentences,
@@ -79,7 +79,7 @@ class Note:
             self.blocks.append(sentence)
 
     def listing(self, expressions: Iterable[Expr]) -> Paragraph:
-        return listing(map(self.printer, listed(list(expressions))))
+        return listing(map(self.printer, enough_for_listing(list(expressions))))
 
     def equations(self, pairs: Iterable[tuple[Expr, Expr]], relation: Box = EQUALS) -> None:
         lines = (

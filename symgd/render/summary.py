@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from html import escape
 
-from symgd.language.syntax import width
+from symgd.text import width
 
 Row = Sequence[str]
 

@@ -1,10 +1,10 @@
 """Files, data frames and dicts, turned into the float64 arrays that a model asks for."""
 
-from .files import read_table
-from .names import Layout, Request, labels
-from .partitioned import is_partitioned, partitions
-from .selection import Selection, select
-from .table import Table
+from symgd.tables.files import read_table
+from symgd.tables.names import Layout, Request, labels
+from symgd.tables.partitioned import is_partitioned, partitions
+from symgd.tables.selection import Selection, select
+from symgd.tables.table import Table
 
 __all__ = [
     "Layout",

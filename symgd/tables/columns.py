@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..errors import SymgdError
-from .cells import GAPS, decimal_mark, fold, is_ambiguous, is_number, label, readings
-from .table import Table, as_array, listing, quoted
+from symgd.errors import SymgdError
+from symgd.tables.cells import GAPS, decimal_mark, fold, is_ambiguous, is_number, label, readings
+from symgd.tables.table import Table, as_array, listing, quoted
 
 _DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?")
 _QUANTITY = re.compile(r"[-+(]?([$€£¥₹]?) ?-?\d[\d., ]*([^\d\s)+-]*[23]?)\)?")

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SymgdError
-from .cells import label
-from .shape import Record, assumed_marks, find_header, likeness, refuse_totals
-from .table import Places, Table, listing
+from symgd.errors import SymgdError
+from symgd.tables.cells import label
+from symgd.tables.shape import Record, assumed_marks, find_header, likeness, refuse_totals
+from symgd.tables.table import Places, Table, listing
 
 # On a tie the earlier wins: commas also occur in numbers and titles.
 _SEPARATORS = "\t;|,"
@@ -138,7 +138,7 @@ def _read_text(content: bytes, name: str, encoding: str, decimal: str | None) ->
     if len(content) <= _LARGE or not body:
         return _fill(blank, *_transpose(rows, blank))
 
-    from . import large
+    from symgd.tables import large
 
     regular = large.read_regular(content, separator, encoding, body[0][0], len(blank.names))
     columns, lines = regular or _transpose(rows, blank)

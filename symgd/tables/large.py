@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from .cells import NUMBER_GAPS, decimal_mark, is_number, readings
-from .table import Table
+from symgd.tables.cells import NUMBER_GAPS, decimal_mark, is_number, readings
+from symgd.tables.table import Table
 
 
 def read_regular(

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SymgdError
-from .cells import fold
-from .columns import read_column
-from .table import Table, as_table, listing
+from symgd.errors import SymgdError
+from symgd.tables.cells import fold
+from symgd.tables.columns import read_column
+from symgd.tables.table import Table, as_table, listing
 
 # Per vector name, either {"width": n} for a plain array,
 # or {"columns": [name, ...], "levels": {name: [level, ...]}} for named columns.

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SymgdError
-from .columns import choose_levels
-from .names import Layout, Request, resolve
-from .reading import Reading
-from .selection import Selection, assemble, check_missing, select
-from .table import Places, Table, as_array, as_table, is_pandas
+from symgd.errors import SymgdError
+from symgd.tables.columns import choose_levels
+from symgd.tables.names import Layout, Request, resolve
+from symgd.tables.reading import Reading
+from symgd.tables.selection import Selection, assemble, check_missing, select
+from symgd.tables.table import Places, Table, as_array, as_table, is_pandas
 
 
 def is_partitioned(data: Any) -> bool:

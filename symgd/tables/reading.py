@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SymgdError
-from .columns import Categories, Kind, read_column
-from .names import Layout, Request, Source, resolve
-from .table import BY_POSITION, FLOAT, Places, Table, as_array, is_pandas
+from symgd.errors import SymgdError
+from symgd.tables.columns import Categories, Kind, read_column
+from symgd.tables.names import Layout, Request, Source, resolve
+from symgd.tables.table import BY_POSITION, FLOAT, Places, Table, as_array, is_pandas
 
 _BLOCK_CELLS = 1 << 16
 

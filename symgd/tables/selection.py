@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ..errors import SymgdError
-from .columns import Categories, choose_levels
-from .files import check_decimal, read_table
-from .names import Layout, Request, labels
-from .reading import Piece, Reading, surely_finite
-from .table import BY_POSITION, FLOAT, Places, Table, as_table, is_pandas, listing, quoted
+from symgd.errors import SymgdError
+from symgd.tables.columns import Categories, choose_levels
+from symgd.tables.files import read_table
+from symgd.tables.names import Layout, Request, labels
+from symgd.tables.reading import Piece, Reading, surely_finite
+from symgd.tables.table import (
+    BY_POSITION,
+    FLOAT,
+    Places,
+    Table,
+    as_table,
+    is_pandas,
+    listing,
+    quoted,
+)
 
 MAX_INDICATOR_CELLS = 500_000_000
 
@@ -42,7 +51,6 @@ def select(
     missing: str = "error",
     layout: Layout | None = None,
     scan: bool = True,
-    decimal: str | None = None,
 ) -> Selection:
     """The arrays that `request` names. With the `layout` of a fit, the same ones from new data.
 
@@ -51,7 +59,7 @@ def select(
     check_missing(missing)
     if type(data) is dict and (ready := _ready_arrays(data, request, layout, scan, missing)):
         return ready
-    table = _open(data, request, layout, decimal)
+    table = _open(data, request, layout)
     reading = Reading(table, request, layout, missing, scan)
     if reading.rows == 0:
         cause = ": each has a missing value in a column that is used" if reading.dropped else ""
@@ -96,9 +104,9 @@ def _is_ready(value: Any, ndim: int) -> bool:
     )
 
 
-def _open(data: Any, request: Request, layout: Layout | None, decimal: str | None) -> Table:
+def _open(data: Any, request: Request, layout: Layout | None) -> Table:
     if isinstance(data, str | os.PathLike):
-        return read_table(data, decimal=decimal)
+        return read_table(data)
     names = request.scalars + request.vectors
     if layout is not None and is_pandas(data, "Series") and data.index.inferred_type == "string":
         wanted = {*names, *(name for entry in layout.values() for name in entry.get("columns", ()))}
@@ -112,7 +120,7 @@ def _open(data: Any, request: Request, layout: Layout | None, decimal: str | Non
             f"The data needs named columns, which a {type(data).__name__} does not have. Pass a "
             f"dict such as {{{example}}}, a data frame or the path of a file."
         )
-    return table if decimal is None else replace(table, decimal=check_decimal(decimal))
+    return table
 
 
 def assemble(reading: Reading) -> Selection:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SymgdError
-from .cells import decimal_mark, is_number, label, readings
-from .columns import read_column
-from .table import Table
+from symgd.errors import SymgdError
+from symgd.tables.cells import decimal_mark, is_number, label, readings
+from symgd.tables.columns import read_column
+from symgd.tables.table import Table
 
 # A row's number in the file, and its cells.
 Record = tuple[int, list[Any]]

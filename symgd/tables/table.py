@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SymgdError
+from symgd.errors import SymgdError
+from symgd.text import listed
 
 FLOAT = np.dtype(np.float64)
 
@@ -110,8 +111,7 @@ def as_array(value: Any, name: str) -> np.ndarray:
 
 
 def listing(names: Sequence[Any], most: int = 12) -> str:
-    shown = ", ".join(quoted(name) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return listed([quoted(name) for name in names], most)
 
 
 def quoted(cell: Any) -> str:

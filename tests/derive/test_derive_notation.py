@@ -226,9 +226,9 @@ def test_outputs(tmp_path):
     [
         (lambda model: model.derive("vector"), "index or matrix"),
         (lambda model: model.derive(notation="up"), "superscript or subscript"),
-        (lambda model: model.derive(wrt="x"), "Choose from: w, b"),
+        (lambda model: model.derive(wrt="x"), "Choose among w and b"),
         (lambda model: model.derive().save("note.pdf"), ".tex, .md or .txt"),
-        (lambda model: symgd.derive("x^2", "t"), "Choose from: x"),
+        (lambda model: symgd.derive("x^2", "t"), "Choose among x"),
     ],
 )
 def test_refusals(attempt, advice):

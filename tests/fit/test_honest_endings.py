@@ -65,6 +65,14 @@ def test_the_size_of_a_function_does_not_matter(formula, start):
     )
 
 
+def test_a_negative_penalty_is_not_taken_for_convex():
+    model, data = Model("y = w*t + b", penalty="-5*w^2"), {"t": [-1, 0, 1], "y": [1, 2, 1]}
+    assert abs(model.fit(data, bounds={"w": (-1, 1)}).params["w"]) == 1
+    # The slope in w is (4/3 − 10)·w.
+    path = model.fit(data, learning_rate=0.01, epochs=20, start={"w": 1}).history.params["w"]
+    np.testing.assert_allclose(path, (1 + 0.01 * 26 / 3) ** np.arange(21))
+
+
 def test_a_bound_does_not_hide_a_saddle():
     options = {"start": [0, 0], "bounds": {"a": (0, None), "k": (0, None)}}
     fit = Model("y = a*(1 - exp(-k*t))").fit({"t": T, "y": 5 - 5 * np.exp(-0.4 * T)}, **options)

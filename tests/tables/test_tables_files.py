@@ -129,7 +129,6 @@ def test_one_column_with_decimal_commas(save):
 @pytest.mark.parametrize(("decimal", "value"), [(".", 152), (",", 152000)])
 def test_the_decimal_option_settles_an_ambiguous_number(save, decimal, value):
     path = save("x;y\n1;152.000\n")
-    assert select(path, LINE, decimal=decimal).columns["y"].tolist() == [value]
     assert select(read_table(path, decimal=decimal), LINE).columns["y"].tolist() == [value]
 
 

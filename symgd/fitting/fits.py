@@ -1,0 +1,63 @@
+"""From a bound model, or a plain function, to a `Fit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from symgd.calculus.penalty import pieces_of
+from symgd.codegen.functions import DerivedPenalty
+from symgd.descent.objective import Objective
+from symgd.descent.settings import Settings, settings_from
+from symgd.descent.statistics import Statistics
+from symgd.errors import SymgdError
+from symgd.fitting.binding import Bound, Training
+from symgd.fitting.parameters import Parameters
+from symgd.fitting.result import Fit
+from symgd.fitting.run import run
+from symgd.fitting.storage import Record
+from symgd.language import PlainFunction
+from symgd.text import counted
+
+
+def fit_bound(
+    bound: Bound, settings: Settings, start: Any, callback: Callable[..., object] | None
+) -> Fit:
+    program, objective = bound.program, bound.objective
+    if program.fault:
+        raise SymgdError(program.fault)
+
+    def describe(entry: int) -> str:
+        label = bound.labels[entry]
+        terms = (term for predictor in program.objective.predictors for term in predictor.terms)
+        columns = [t.coefficient for t in terms if t.parameter == label and t.coefficient != 1]
+        return f"{label} (of {columns[0]})" if columns else label
+
+    history, reason, message = run(
+        objective, bound.parameters, settings, start, callback, 1, bound.undefined_at, describe
+    )
+    if bound.dropped:
+        message += f" Dropped {counted(bound.dropped, 'row')} with missing values."
+    record = Record(program.spec, bound.layout, bound.data.store.length, history, reason, message)
+    return Fit(record, Training(objective, program.spec, bound), program)
+
+
+def optimise(
+    function: PlainFunction,
+    sign: int,
+    start: Any,
+    *,
+    fixed: Any = None,
+    bounds: Any = None,
+    callback: Callable[..., object] | None = None,
+    **options: Any,
+) -> Fit:
+    """Minimises the function times `sign`, as a penalty with no rows."""
+    settings, parameters = settings_from(**options), Parameters(function.variables, {})
+    pieces = pieces_of(function.expression, function.variables, sign)
+    penalty, l1 = DerivedPenalty(pieces, []).bind(parameters.entries, parameters.size, (0.0,))
+    objective = Objective(None, penalty, parameters.region(fixed, bounds, l1), (0.0,), None)
+    outcome = run(objective, parameters, settings, start, callback, sign)
+    return Fit(
+        Record(function, {}, 0, *outcome, Statistics()), Training(objective, function, sign=sign)
+    )

@@ -149,6 +149,17 @@ def test_sympy_vectors(model):
     np.testing.assert_allclose(gradient, [-10, -31, -11])
 
 
+def test_samples_must_be_rows():
+    x, w = sympy.MatrixSymbol("X", 3, 2), sympy.MatrixSymbol("w", 3, 1)
+    with pytest.raises(SymgdError, match="cannot use"):
+        Model(sympy.Eq(sympy.MatrixSymbol("y", 2, 1), x.T * w))
+
+
+def test_a_column_called_pi_leaves_the_constant_alone():
+    model = Model("y = w*`pi` + pi + g", constants={"g": sympy.pi})
+    assert value(model, {"w": 2}, pi=5.0) == pytest.approx(10 + 2 * np.pi)
+
+
 def test_sympy_scalars_with_odd_names():
     y, w, size = sympy.Symbol("y"), sympy.Symbol("slope"), sympy.Symbol("lot size")
     model = Model(sympy.Eq(y, w * sympy.sqrt(size) / 4 + sympy.E), params=[w])

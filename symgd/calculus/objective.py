@@ -14,7 +14,7 @@ from functools import cached_property
 import sympy
 
 from symgd.calculus.rules import derivative
-from symgd.calculus.stable import defined_at_zero_base, smoothed, stabilised
+from symgd.calculus.stable import defined_at_zero_base, defined_where_level, smoothed, stabilised
 from symgd.calculus.written import factors_of, terms_of
 from symgd.errors import SymgdError
 from symgd.language import PREDICTION, TARGET, Dot, Specification, evaluated, sigmoid
@@ -78,7 +78,10 @@ class SymbolicObjective:
     @cached_property
     def core_slopes(self) -> tuple[sympy.Expr, ...]:
         """∂core/∂z for each predictor."""
-        return tuple(slope_of(self.core, predictor.symbol) for predictor in self.predictors)
+        symbols = [predictor.symbol for predictor in self.predictors]
+        return tuple(
+            defined_where_level(slope_of(self.core, z), self.core, set(symbols)) for z in symbols
+        )
 
     @cached_property
     def is_squared(self) -> bool:
@@ -141,19 +144,36 @@ def objective_of(spec: Specification) -> SymbolicObjective:
     undoes_link = any(
         call.has(PREDICTION) for call in term.atoms(sympy.log) if call.args[0].is_Symbol
     )
-    if undoes_link and isinstance(core, sigmoid | sympy.exp):
-        link, core = core.func(CORE), core.args[0]
-    elif undoes_link and spec.loss.name == "poisson":
-        # An exposure t in t·exp(z) is an offset log t in z.
-        symbols = [predictor.symbol for predictor in gatherer.predictors.values()]
-        exposure, rate = core.as_independent(*symbols, as_Add=False)
-        if isinstance(rate, sympy.exp):
-            link, core = sympy.exp(CORE), rate.args[0] + sympy.log(exposure)
+    if undoes_link:
+        link, core = _split_link(
+            core, [p.symbol for p in gatherer.predictors.values()], spec.loss.name
+        )
     row_loss = stabilised(term.xreplace({PREDICTION: link}))
     by_residual = row_loss.xreplace({CORE: RESIDUAL + TARGET})
     if link == CORE and not by_residual.has(TARGET):
         row_loss = by_residual
     return SymbolicObjective(tuple(gatherer.predictors.values()), core, link, row_loss)
+
+
+def _split_link(
+    prediction: sympy.Expr, predictors: list[sympy.Dummy], loss: str
+) -> tuple[sympy.Expr, sympy.Expr]:
+    """The link, in CORE, and the core. The loss is stable and convex in the core of these links."""
+    if isinstance(prediction, sigmoid | sympy.exp):
+        return prediction.func(CORE), prediction.args[0]
+    complement = 1 - prediction
+    if isinstance(complement, sigmoid):
+        return sigmoid(CORE), -complement.args[0]
+    if (
+        loss == "logistic"
+        and isinstance(complement, sympy.exp)
+        and isinstance(-complement.args[0], sympy.exp)
+    ):
+        return 1 - sympy.exp(-sympy.exp(CORE)), (-complement.args[0]).args[0]
+    exposure, rate = prediction.as_independent(*predictors, as_Add=False)
+    if loss == "poisson" and isinstance(rate, sympy.exp):
+        return sympy.exp(CORE), rate.args[0] + sympy.log(exposure)
+    return CORE, prediction
 
 
 class _Gatherer:

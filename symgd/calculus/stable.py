@@ -20,6 +20,13 @@ class log_or_zero(sympy.Function):
         return 1 / self.args[0]
 
 
+class nan_as_zero(sympy.Function):
+    """Its argument, but 0 where that is ∞·0 or the like."""
+
+    nargs = 1
+    is_real = True
+
+
 def _exponent_beside_one(total: sympy.Expr) -> sympy.Expr | None:
     """The u of 1 + exp(u)."""
     one, rest = total.as_coeff_Add()
@@ -84,6 +91,24 @@ def defined_at_zero_base(slope: sympy.Expr, function: sympy.Expr) -> sympy.Expr:
     return slope.xreplace(
         {sympy.log(base): log_or_zero(base) for base in bases if base.free_symbols}
     )
+
+
+def defined_where_level(
+    slope: sympy.Expr, function: sympy.Expr, variables: set[sympy.Symbol]
+) -> sympy.Expr:
+    """Gives a slope its limit, 0, on rows where the function has stopped depending on anything.
+
+    Such are exp(−b/x) and 1/(1 + (c/x)^b) at x = 0, and √max(0, x − c) below c.
+    """
+    for node in function.atoms(sympy.exp, sigmoid, sympy.Pow):
+        if not node.has(*variables) or (node.is_Pow and node.exp.is_Integer):
+            continue
+        inner = node.args[0]
+        divisors = (p.base for p in inner.atoms(sympy.Pow) if p.exp.is_negative)
+        divides_by_data = any(d.free_symbols and not d.has(*variables) for d in divisors)
+        if divides_by_data or (node.is_Pow and inner.has(sympy.Max)):
+            return nan_as_zero(slope) if slope.has(*variables) else slope
+    return slope
 
 
 def smoothed(expression: sympy.Expr, variables: set[sympy.Symbol], roots: bool) -> sympy.Expr:

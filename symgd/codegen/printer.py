@@ -36,6 +36,9 @@ class NumPyPrinter(StrPrinter):
         argument = self._print(call.args[0])
         return f"np.log({argument} + ({argument} == 0))"
 
+    def _print_nan_as_zero(self, call: Any) -> str:
+        return f"np.nan_to_num({self._print(call.args[0])}, nan=0.0)"
+
     def _print_Heaviside(self, call: Any) -> str:
         return f"(0.5 + 0.5*np.sign({self._print(call.args[0])}))"
 

@@ -98,9 +98,9 @@ class Reader:
         return result
 
     def _name(self, node: Node) -> sympy.Expr:
+        if node.kind == "name" and node.text in ("pi", "π"):
+            return sympy.pi
         if node.text not in self.meanings:
-            if node.kind == "name" and node.text in ("pi", "π"):
-                return sympy.pi
             self.meanings[node.text] = symbol(node.text)
         self.places.setdefault(node.text, node)
         return self.meanings[node.text]

@@ -135,6 +135,17 @@ class _FormulaPrinter(StrPrinter):
         ]
         if len(used) > 2 or not all(isinstance(matrix, sympy.MatrixSymbol) for matrix in used):
             raise _unsupported(product)
+        # Rows are samples, so a product must run along a matrix's columns.
+        turned = [
+            isinstance(matrix, sympy.Transpose)
+            for matrix in matrices
+            if not isinstance(matrix, sympy.OneMatrix)
+        ]
+        if any(
+            1 not in m.shape and t == (k == 0)
+            for k, (m, t) in enumerate(zip(used, turned, strict=True))
+        ):
+            raise _unsupported(product)
         names = [sympy.Symbol(matrix.name) for matrix in used]
         value = sympy.Function("dot")(*names) if len(names) == 2 else sympy.Mul(*names)
         return str(self._print(factor * value))

@@ -134,7 +134,8 @@ def _read_constants(constants: Any) -> dict[str, float]:
     if not isinstance(constants or {}, Mapping):
         raise SymgdError("constants must map names to numbers, as in {'lam': 0.1}.")
     for name, value in (constants or {}).items():
-        if not (isinstance(value, numbers.Real | sympy.Number) and math.isfinite(value)):
+        is_sympy = isinstance(value, sympy.Expr) and value.is_number and value.is_real
+        if not ((is_sympy or isinstance(value, numbers.Real)) and math.isfinite(value)):
             raise SymgdError(f"The constant '{name}' must be a finite number, not {value!r}.")
     return {name_of(name): float(value) for name, value in (constants or {}).items()}
 
@@ -198,7 +199,7 @@ def _build(arguments: dict[str, Any], lengths: Mapping[str, int]) -> Specificati
         if name in params or name in features or name in targets:
             raise SymgdError(
                 f"The loss uses '{name}', which is already a parameter or a column. A loss is "
-                "written in h, y and constants: use penalty= for parameters, weights= for a column."
+                "written in h, y and constants. Rename one, or use penalty= or weights= instead."
             )
     used = [n for n in (*left_reader.places, *reader.places) if n in values]
     used += [*loss.constants, *(name for name in penalty_reader.places if name not in params)]

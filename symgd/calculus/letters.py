@@ -18,6 +18,7 @@ _GREEK_NAMES = (
 )
 GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK_NAMES.split(), strict=True))
 _LETTERS = {name: letter for letter, name in GREEK.items()} | {"lam": "λ", "lmbda": "λ"}
+GREEK["ℓ"] = "ell"  # not Greek, but set by a command as they are
 _SUBSCRIPTED = re.compile(r"([^\W\d_]+)(?:_?([0-9₀-₉]+)|_([A-Za-z][A-Za-z0-9]*))")
 
 

@@ -15,6 +15,7 @@ from symgd.calculus.written import (
     Over,
     Pending,
     add,
+    as_rational,
     call,
     factors_of,
     is_divisor,
@@ -23,13 +24,15 @@ from symgd.calculus.written import (
     negated,
     power,
     rebuilt,
+    size_of,
     substituted,
     terms_of,
 )
-from symgd.language import sigmoid, softplus
+from symgd.language import evaluated, sigmoid, softplus
 
 SUM_RULE = "sum rule"
 _SHORT_SUM = 4
+_LARGEST_EXPANDED = 20  # symbols in the condition of a case
 
 # f′(u) for each function f.
 _SLOPES: dict[type, Callable[[Expr], Expr]] = {
@@ -167,8 +170,10 @@ class Rules:
         return "product rule", add(*terms)
 
     def _power(self, whole: Expr) -> tuple[str, Expr]:
-        base, exponent = whole.args
-        lowered = exponent - 1 if exponent.is_Rational else minus(exponent, S.One)
+        base, exponent = whole.base, as_rational(whole.exp)
+        terms = list(map(as_rational, terms_of(exponent)))
+        shift = sum((term for term in terms if term.is_Rational), S.NegativeOne)
+        lowered = add(*(term for term in terms if not term.is_Rational), *[shift] * (shift != 0))
         by_base = self._chain("power rule", mul(exponent, power(base, lowered)), base)
         by_exponent = self._chain("exponential rule", mul(whole, call(sympy.log, base)), exponent)
         if self.varies(base) and self.varies(exponent):
@@ -183,14 +188,24 @@ class Rules:
         return SUM_RULE, rebuilt(total, (self.pending(summand), index, *limits))
 
     def _extreme(self, extreme: Expr) -> Expr:
-        """The slope of whichever argument wins."""
+        """The slope of whichever half of the arguments wins. So the shares in a tie add up to 1."""
+        middle = len(extreme.args) // 2
+        halves = (extreme.args[:middle], extreme.args[middle:])
+        first, second = (call(extreme.func, *half) if half[1:] else half[0] for half in halves)
         terms = []
-        for argument in filter(self.varies, extreme.args):
-            others = [other for other in extreme.args if other != argument]
-            rival = others[0] if len(others) == 1 else call(extreme.func, *others)
-            pair = (argument, rival) if isinstance(extreme, sympy.Max) else (rival, argument)
-            terms.append(mul(call(sympy.Heaviside, minus(*pair)), self.pending(argument)))
+        for argument, rival in ((first, second), (second, first)):
+            if self.varies(argument):
+                pair = (argument, rival) if isinstance(extreme, sympy.Max) else (rival, argument)
+                terms.append(mul(call(sympy.Heaviside, _lead(*pair)), self.pending(argument)))
         return add(*terms)
+
+
+def _lead(first: Expr, second: Expr) -> Expr:
+    """The difference, multiplied out if terms then cancel: τr − (τ − 1)r is r."""
+    difference = minus(first, second)
+    if second == 0 or first == 0 or size_of(difference) > _LARGEST_EXPANDED:
+        return difference
+    return min(difference, sympy.expand_mul(evaluated(difference)), key=size_of)
 
 
 def derivative(expression: Expr, variable: sympy.Symbol) -> Expr:

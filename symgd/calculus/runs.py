@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from statistics import multimode
 
 import sympy
 from sympy import Expr
@@ -60,11 +61,14 @@ class Runs:
         if len(self.parameters) <= MOST_WRITTEN_OUT:
             return list(expressions)
         # A run's range is set where it is first met, so the order matters.
-        for step, is_renamed in ((1, False), (-1, False), (1, True)):
+        # Renaming is for when the user's own names give no run, or leave many terms out of it.
+        ways = [(1, False), (-1, False), (1, True), (1, False), (-1, False)]
+        for attempt, (step, is_renamed) in enumerate(ways):
             written = self._renamed(*expressions) if is_renamed else expressions
             results = list(map(self._gather, written[::step]))[::step]
             loose = self.parameters.intersection(n for result in results for n in nodes_of(result))
-            if self.ranges and loose.isdisjoint(self.entries):
+            is_enough = attempt >= 2 or len(loose - self.ranges.keys()) <= MOST_WRITTEN_OUT
+            if self.ranges and is_enough and loose.isdisjoint(self.entries):
                 return results
             self.entries, self.ranges, self.legends = {}, {}, []
         return list(expressions)
@@ -131,13 +135,18 @@ class Runs:
         found = {term: linear_term(term, self.parameters) for term in terms_of(longest)}
         pairs = {t: pair for t, pair in found.items() if pair and pair[1] != 1}
         pairs = {term: pair for term, pair in pairs.items() if uses[pair[0]] == 1}
+        # One that the penalty treats unlike the rest keeps its name and its own term.
+        uses.update(node for other in others for node in nodes_of(other))
+        usual = multimode(uses[parameter] for parameter, _ in pairs.values())[:1]
+        count, pairs = len(pairs), {t: pair for t, pair in pairs.items() if uses[pair[0]] in usual}
         if len(pairs) <= MOST_WRITTEN_OUT:
             return [first, *others]
         old, coefficients = zip(*pairs.values(), strict=True)
         stem, start = _numbered(old[0]) or ("", 1)
         numbers = range(start, start + len(old))
         new = old
-        if list(map(_numbered, old)) != [(stem, number) for number in numbers]:
+        if len(old) < count or list(map(_numbered, old)) != [(stem, number) for number in numbers]:
+            numbers = range(1, len(old) + 1) if start else numbers
             new = self._new_names("θβγ", numbers, old)
             self.parameters.update(new)
         columns = self._new_names("xφu", numbers, coefficients)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import sympy
 from sympy import Expr, S
 
-from symgd.calculus.letters import is_letter, split
+from symgd.calculus.letters import is_letter, names_in, split
 from symgd.calculus.matrices import IDENTITY, Algebra, Times
 from symgd.calculus.penalty import ENTRY, Piece, Tally, pieces_of
 from symgd.calculus.runs import linear_term
@@ -62,6 +62,10 @@ class MatrixStatement(Statement):
         self.hypothesis = self._multiplied_out(self.hypothesis)
         self._uses = Counter(nodes_of(self.hypothesis))
         self._matrices: dict[Expr, Expr] = {}
+        pieces = pieces_of(spec.penalty, spec.params)
+        # Numbers that the penalty ties together, as in (a − b)², read best by their own names.
+        tied = (t.parameters[0] for p in pieces if not p.is_separable for t in p.tallies)
+        self._tied = set(map(symbol, tied)) - self.lengths.keys()
 
         hypothesis = self._stacked(self.hypothesis, is_whole=True)
         self.blocks = list({block.variable: block for block in self.block_of.values()}.values())
@@ -69,7 +73,7 @@ class MatrixStatement(Statement):
         self.parameters.update(self.products)
         self.definitions[self.prediction] = hypothesis = self.with_names(hypothesis)
         self.term = self.row_loss(self.prediction)
-        self.penalty = add(*map(self._piece, pieces_of(spec.penalty, spec.params)))
+        self.penalty = add(*map(self._piece, pieces))
 
         # A product that is a term of the prediction needs no name, and nor may the prediction.
         uses = Counter(node for value in self.definitions.values() for node in nodes_of(value))
@@ -123,7 +127,7 @@ class MatrixStatement(Statement):
     def _linear(self, terms: list[Expr]) -> dict[int, tuple[Expr, Expr]]:
         """The terms that are linear in a parameter which the hypothesis uses nowhere else."""
         found = {place: pair for place, pair in enumerate(map(self._linear_term, terms)) if pair}
-        here = Counter(parameter for parameter, _ in found.values())
+        here = Counter(parameter for parameter, _ in found.values() if parameter not in self._tied)
         return {
             place: pair for place, pair in found.items() if here[pair[0]] == self._uses[pair[0]]
         }
@@ -131,8 +135,10 @@ class MatrixStatement(Statement):
     def _stack(self, columns: dict[Expr, Expr]) -> Expr:
         stems = {split(parameter.name)[0] for parameter in columns}
         others = {split(p.name)[0] for p in self.parameters if p not in columns}
-        names = {*self.spec.features, *self.spec.targets, *self.spec.constants}
-        if len(stems) == 1 and is_letter(*stems) and stems.isdisjoint(others | names):
+        own = {parameter.name for parameter in columns if parameter in self.lengths}
+        names = (split(name) for name in names_in(self.spec) if name not in own)
+        others.update(stem for stem, subscript in names if not subscript)
+        if len(stems) == 1 and is_letter(*stems) and stems.isdisjoint(others):
             vector = sympy.Dummy(*stems)
         else:
             vector = self.letters.fresh("θβγφψ")
@@ -165,10 +171,13 @@ class MatrixStatement(Statement):
         return name
 
     def _piece(self, piece: Piece) -> Expr:
-        return substituted(piece.outer, {t.symbol: self._tally(t) for t in piece.tallies})
+        outer = _plus_first(piece.outer)
+        return substituted(outer, {t.symbol: self._tally(t) for t in piece.tallies})
 
     def _tally(self, tally: Tally) -> Expr:
         """Splits a sum over parameters by the blocks that they are in."""
+        if not tally.summand.has(ENTRY):
+            return mul(tally.summand, self.length(list(map(symbol, tally.parameters))))
         by_block: dict[Expr, list[Expr]] = defaultdict(list)
         for parameter in map(symbol, tally.parameters):
             by_block[self.block_of[parameter].variable].append(parameter)
@@ -195,3 +204,11 @@ class MatrixStatement(Statement):
 
     def row_total(self) -> Expr:
         return self.algebra.total(mul(self.weight, self.term))
+
+
+def _plus_first(expression: Expr) -> Expr:
+    """a − b where SymPy has −b + a."""
+    parts = list(map(_plus_first, expression.args))
+    if expression.is_Add:
+        parts.sort(key=lambda term: bool(term.as_coeff_Mul()[0] < 0))
+    return rebuilt(expression, parts)

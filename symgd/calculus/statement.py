@@ -139,6 +139,7 @@ class IndexStatement(Statement):
         self.definitions[self.prediction] = hypothesis = self.with_names(hypothesis)
         self.is_inline = (
             size_of(hypothesis) <= _LARGEST_INLINE
+            and len(self.definitions) == 1
             and all(linear_term(term, self.parameters) for term in terms_of(hypothesis))
             and Counter(nodes_of(spec.loss.term))[PREDICTION] == 1
         )

@@ -58,7 +58,7 @@ class Workings:
         self._by_row = by_row
         self._names = {value: name for name, value in definitions.items() if value.args}
         written = {node for value in definitions.values() for node in nodes_of(value)}
-        self.tidy = Tidier(written, self.is_by_row)
+        self.tidy = Tidier(written, self.is_by_row, definitions)
         self.lemmas: dict[Expr, Chain] = {}  # the derivatives of names, as they were needed
 
     def is_by_row(self, expression: Expr) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 from math import prod
@@ -16,6 +16,7 @@ from symgd.calculus.written import (
     Over,
     Pending,
     add,
+    as_rational,
     call,
     mul,
     power,
@@ -64,6 +65,7 @@ class Tidier:
 
     kept: Container[Expr]
     is_by_row: Callable[[Expr], bool]
+    definitions: Mapping[Expr, Expr]
     _sums: dict[Expr, Monomial] = field(default_factory=dict)  # each is tidied only once
 
     def __call__(self, expression: Expr) -> Expr:
@@ -100,11 +102,11 @@ class Tidier:
         if expression.is_Rational:
             return Monomial(expression, {})
         if expression.is_Mul:
-            return prod(map(self._monomial, expression.args), start=_ONE)
-        if expression.is_Pow and expression.exp.is_Integer:
-            return self._monomial(expression.base) ** expression.exp
-        if expression.is_Pow and expression.exp.is_Rational:
-            return Monomial(S.One, {expression.base: expression.exp})
+            return self._cancelled(prod(map(self._monomial, expression.args), start=_ONE))
+        if expression.is_Pow and (exponent := as_rational(expression.exp)).is_Rational:
+            if exponent.is_Integer:
+                return self._monomial(expression.base) ** exponent
+            return Monomial(S.One, {expression.base: exponent})
         if isinstance(expression, Over):
             return self._indexed_sum(expression)
         if self._is_derived_sum(expression):
@@ -115,6 +117,16 @@ class Tidier:
             cases = [(self(value), condition) for value, condition in expression.args]
             expression = call(sympy.Piecewise, *cases)
         return Monomial(S.One, {expression: S.One})
+
+    def _cancelled(self, whole: Monomial) -> Monomial:
+        """Opens a name below the line if that is shorter: with h = t·exp(z), t·exp(z)/h is 1."""
+        for name, exponent in whole.powers.items():
+            if self.definitions.get(name, S.One).is_Mul and exponent.is_Integer and exponent < 0:
+                ratio = self._monomial(self.definitions[name]) * Monomial(S.One, {name: S(-1)})
+                opened = whole * ratio**exponent
+                if sum(map(size_of, opened.powers)) < sum(map(size_of, whole.powers)):
+                    return opened
+        return whole
 
     def _derived_sum(self, total: Expr) -> Monomial:
         parts = (part for term in terms_of(total) for part in terms_of(self(term)))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 import sympy
 from sympy import Expr, S
 
-from symgd.language.expressions import negated
+from symgd.language.expressions import evaluated, negated
 
 
 class Operator(sympy.Function):
@@ -53,6 +53,12 @@ def minus(first: Expr, second: Expr) -> Expr:
     if second == 0:
         return first
     return negated(second) if first == 0 else add(first, negated(second))
+
+
+def as_rational(expression: Expr) -> Expr:
+    """One number for arithmetic such as 1/3, if it is rational. Anything else stays as written."""
+    value = evaluated(expression) if expression.is_number else expression
+    return value if value.is_Rational else expression
 
 
 def call(function: type, *arguments: Expr) -> Expr:

@@ -299,8 +299,10 @@ class _Module:
 
     def _summands(self, body: _Body, tally: Tally) -> list[str]:
         factor, summand = tally.summand.as_independent(ENTRY, as_Add=False)
-        total = f"np.sum({body.code(summand)})"
-        if factor != 1:
+        total = f"np.sum({body.code(summand)})" if summand != 1 else f"{_ANY_ENTRY}.size"
+        if factor.could_extract_minus_sign():
+            total = body.times(total, factor)
+        elif factor != 1:
             total = f"{body.printer.bracketed(factor)}*{total}"
         single = body.code(tally.summand)
         return [

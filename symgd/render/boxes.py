@@ -26,6 +26,7 @@ class Box(NamedTuple):
     parts: tuple[Box, ...] = ()
     at_break: Box | None = None
     breaks_from: float = 0.6  # the share of a line that it must fill before it is taken apart
+    is_name: bool = False
 
 
 def glyphs(latex: str, text: str | None = None) -> Box:
@@ -81,11 +82,12 @@ def as_one(box: Box, looser: str = "[ /·]|^[\\d.]+[^\\d.]") -> str:
 def fraction(top: Box, bottom: Box) -> Box:
     # Too wide for a line, it is a product with an inverse in LaTeX, and has a slash in text.
     inverse = row(bracketed(bottom), Box("^{-1}", "", 1.1))
+    over = (bracketed(top), joint(DOT.latex, "/", DOT.width))
     return Box(
         rf"\frac{{{top.latex}}}{{{bottom.latex}}}",
         f"{as_one(top, ' [+−] |/')}/{as_one(bottom)}",
         max(top.width, bottom.width) + 0.3,
-        (bracketed(top), joint(DOT.latex, "/", DOT.width), inverse),
+        (Box("", "1/", 0), inverse) if top.latex == "1" else (*over, inverse),
         breaks_from=0.8,
     )
 

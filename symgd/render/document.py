@@ -6,15 +6,19 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from symgd.render.boxes import DOTS, Box, broken
 from symgd.text import width
 
 _PAGE_EMS = 46  # 10 pt type between margins of an inch
+_WIDEST_LEFT = 13  # ems; a wider derivative on the left gets a row to itself
 _TERMINAL_COLUMNS = 100
 _LONGEST_LISTING = 8
-_NOTHING = Box("", "", 0)
+_SHORTEST_ELIDED = 5
+_MOST_NAMES = 40  # in a row, with no pattern to them
+_NOTHING, _INDENT = Box("", "", 0), Box(r"\qquad", "", 0)
 
 EQUALS, BECOMES = Box("=", "=", 1.4), Box(":=", ":=", 1.7)
 
@@ -66,17 +70,38 @@ def sentences(paragraphs: Iterable[Paragraph]) -> Paragraph:
     return say(" ".join(["{}"] * len(found)), *found)
 
 
-def enough_for_listing(items: list[Any]) -> list[Any]:
-    """Enough of the items to make the same listing, so that thousands need not be printed."""
-    return items if len(items) <= _LONGEST_LISTING else [*items[:_LONGEST_LISTING], items[-1]]
+def _step(pair: tuple[Box, Box]) -> tuple[int, ...] | None:
+    """How the numbers change from one item to the next, if nothing else does."""
+    bare = (re.sub(r"[{}]|\\left|\\right", "", box.latex) for box in pair)
+    first, second = (re.split(r"(\d{1,18})", latex) for latex in bare)
+    if first[::2] != second[::2]:
+        return None
+    return tuple(int(b) - int(a) for a, b in zip(first[1::2], second[1::2], strict=True))
 
 
-def listing(phrases: Iterable[Phrase]) -> Paragraph:
-    """a, b and c; or a, b, …, z if there are many."""
-    items = list(phrases)
-    if len(items) > _LONGEST_LISTING:
-        return say("{}, {}, {}, {}", *items[:2], DOTS, items[-1])
-    return say(" and ".join(filter(None, [", ".join(["{}"] * (len(items) - 1)), "{}"])), *items)
+def elided(items: list[Box]) -> list[Box]:
+    """With "…" for the middle of each stretch that counts on evenly, and for nothing else."""
+    if len(items) <= _LONGEST_LISTING:
+        return items
+    shown = items[:1]
+    for step, pairs in groupby(pairwise(items), _step):
+        rest = [second for _, second in pairs]
+        is_stretch = step is not None and len(rest) + 1 >= _SHORTEST_ELIDED
+        shown += [rest[0], DOTS, rest[-1]] if is_stretch else rest
+    return shown
+
+
+def listing(boxes: Iterable[Box]) -> Paragraph:
+    """a, b and c; or w₁, w₂, …, w₂₀ and b. Very many bare names are counted instead."""
+    items: list[Phrase] = []
+    for are_names, group in groupby(elided(list(boxes)), lambda box: box.is_name):
+        found = list(group)
+        is_counted = are_names and len(found) > _MOST_NAMES
+        items += (
+            [*found[:3], f"{len(found) - 5:,} more names", *found[-2:]] if is_counted else found
+        )
+    last = ", " if items[-2:-1] == [DOTS] else " and "
+    return say(last.join(filter(None, [", ".join(["{}"] * (len(items) - 1)), "{}"])), *items)
 
 
 class Line(NamedTuple):
@@ -99,16 +124,23 @@ class Equations:
         for line in self.lines:
             first, *rest = broken(line.right, room, measure)
             yield line._replace(right=first)
-            yield from (Line(None, _NOTHING, part) for part in rest)
+            yield from (Line(None, _INDENT, part) for part in rest)
+
+    def _with_narrow_lefts(self) -> Iterator[Line]:
+        for line in self.lines:
+            if line.left and not line.left.is_name and line.left.width > _WIDEST_LEFT:
+                yield from (Line(None, _NOTHING, line.left), line._replace(left=None))
+            else:
+                yield line
 
     def rows(self) -> list[tuple[str, str, str]]:
         """The LaTeX left of the alignment point and right of it, and the rule, for each row."""
         longest = max(len(line.rule) for line in self.lines)
         room = _PAGE_EMS - (0.46 * longest + 1.5 if longest else 0)
-        start = {"": r"\qquad"}
+        narrow = Equations(tuple(self._with_narrow_lefts()))
         return [
-            ((left or _NOTHING).latex, f"{start.get(is_.latex, is_.latex)} {right.latex}", rule)
-            for left, is_, right, rule in self._fitted(room - 1, lambda box: box.width)
+            ((left or _NOTHING).latex, f"{relation.latex} {right.latex}", rule)
+            for left, relation, right, rule in narrow._fitted(room - 1, lambda box: box.width)
         ]
 
     def _aligned(self, environment: str) -> str:

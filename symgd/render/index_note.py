@@ -14,7 +14,7 @@ from symgd.calculus.written import Entry, nodes_of
 from symgd.language import PlainFunction, Specification
 from symgd.language.expressions import symbol
 from symgd.render.boxes import COMMA, DOTS, Box, bracketed, enclosed, row, separated, whole
-from symgd.render.document import BECOMES, EQUALS, Equations, Line, listing
+from symgd.render.document import BECOMES, EQUALS, Equations, Line, elided, listing
 from symgd.render.maths import Printer
 from symgd.render.note import Note
 
@@ -131,11 +131,9 @@ def function_note(function: PlainFunction, chosen: list[str] | None) -> Note:
     note = Note(Printer(function.variables, function.has_decimals))
     if len(variables) == 1 and split(function.variables[0])[0] != "d":
         note.printer.sole_variables.update(variables)
-    if runs.ranges:
-        first, last = map(note.printer, (runs.entry_of(variables[0]), runs.entry_of(variables[-1])))
-        arguments = separated([first, DOTS, last], COMMA)
-    else:
-        arguments = separated(map(note.printer, variables), COMMA)
+    renamed = {old: new for legend in runs.legends for new, old in legend.items()}
+    boxes = [note.printer(renamed.get(variable, variable)) for variable in variables]
+    arguments = separated(elided(boxes) if runs.ranges else boxes, COMMA)
     left = note.printer(name)
     if arguments.width < 12:
         left = whole(left, enclosed(arguments))

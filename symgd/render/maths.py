@@ -46,8 +46,9 @@ from symgd.render.symbols import Spelling, number, word
 
 _TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _OPERATORS = (*_TRIGONOMETRIC, "arctan", "exp", "log", "max", "min")
-_RELATIONS = {"<=": Box(r" \le ", " ≤ ", 1.4), ">": Box(" > ", " > ", 1.4)}
+_RELATIONS = {"<=": Box(r" \le ", " ≤ ", 1.4)} | {s: Box(f" {s} ", f" {s} ", 1.4) for s in "<>"}
 _WIDEST_EXPONENT = 11
+_WIDEST_OPERATOR = 10  # a line may end after a wider d/dx
 _NEGATIVE = Box("-", "−", 0.8)
 
 
@@ -157,7 +158,7 @@ class Printer:
 
     def side_by_side(self, boxes: list[Box]) -> Box:
         parts = [boxes[0]]
-        if re.fullmatch(r"\d+/\d+", boxes[0].text):
+        if boxes[1:] and re.fullmatch(r"\d+/\d+", boxes[0].text):
             parts = [boxes[0]._replace(text=f"({boxes[0].text})")]
         for box in boxes[1:]:
             after_number = parts[-1].latex[-1].isdigit() and parts[-1].latex[0].isdigit()
@@ -182,9 +183,8 @@ class Printer:
         inner = self(base)
         if exponent is S.Half:
             halved = row(bracketed(inner), raised(glyphs("1/2")))
-            return Box(
-                rf"\sqrt{{{inner.latex}}}", f"√{as_one(inner)}", inner.width + 1.1, (halved,)
-            )
+            text = f"√({inner.text})" if base.is_Pow else f"√{as_one(inner)}"
+            return Box(rf"\sqrt{{{inner.latex}}}", text, inner.width + 1.1, (halved,))
         is_ratio = exponent.is_Rational and self(exponent).latex.startswith(r"\frac")
         above = raised(glyphs(str(exponent)) if is_ratio else self(exponent))
         if type(base).__name__ in _TRIGONOMETRIC and exponent.is_Integer:
@@ -229,7 +229,9 @@ class Printer:
         return self.name(vector, index)
 
     def _print_Heaviside(self, argument: Expr, _: Expr) -> Box:
-        return self._print_Piecewise((S.One, sympy.Gt(argument, 0, evaluate=False)), (S.Zero, True))
+        is_negative, size = signed(argument)
+        condition = (sympy.Lt if is_negative else sympy.Gt)(size, 0, evaluate=False)
+        return self._print_Piecewise((S.One, condition), (S.Zero, True))
 
     def _print_Piecewise(self, *cases: Expr) -> Box:
         *conditional, (otherwise, _) = cases
@@ -279,7 +281,10 @@ class Printer:
                 text=f"{d(self(expression)).text}/{d(self(variable)).text}"
             )
         operator = whole(fraction(mark._replace(latex=mark.latex.strip()), d(self(variable))))
-        return row(operator, SPACE, self.operand(expression))
+        gap = (
+            SPACE._replace(at_break=Box("", "", 0)) if operator.width > _WIDEST_OPERATOR else SPACE
+        )
+        return row(operator, gap, self.operand(expression))
 
     def operand(self, expression: Expr) -> Box:
         """What an operator applies to, in brackets unless it plainly ends with the term."""

@@ -23,7 +23,6 @@ from symgd.render.document import (
     BECOMES,
     Equations,
     Paragraph,
-    enough_for_listing,
     listing,
     say,
     sentences,
@@ -87,7 +86,7 @@ class MatrixNote(Note):
     def _entries(self, values: dict[Expr, Expr] | list[Expr]) -> Paragraph:
         """Lists a value for each parameter, and a vector's from its first entry to its last."""
         lengths, boxes = self.statement.lengths, []
-        for parameter in enough_for_listing(list(values)):
+        for parameter in values:
             value = values[parameter] if isinstance(values, dict) else parameter
             if parameter in lengths:
                 first, last = (

@@ -22,7 +22,6 @@ from symgd.render.document import (
     Line,
     Paragraph,
     Phrase,
-    enough_for_listing,
     listing,
     say,
     sentences,
@@ -79,7 +78,7 @@ class Note:
             self.blocks.append(sentence)
 
     def listing(self, expressions: Iterable[Expr]) -> Paragraph:
-        return listing(map(self.printer, enough_for_listing(list(expressions))))
+        return listing(map(self.printer, expressions))
 
     def equations(self, pairs: Iterable[tuple[Expr, Expr]], relation: Box = EQUALS) -> None:
         lines = (

@@ -93,4 +93,4 @@ class Spelling:
             above = raised(enclosed(example))
             stacked = min(above.width, parts[-1].width) if below else 0
             parts.append(above._replace(width=above.width - stacked))
-        return whole(*parts)
+        return whole(*parts)._replace(is_name=True)

@@ -158,6 +158,7 @@ def matrix_values(case, statement):
     """Builds θ, X and S as the note's words describe them."""
     values = {sympy.Symbol(name, real=True): value for name, value in case.values.items()}
     made = {statement.count: ROWS, ONES: REAL(1), IDENTITY: None}
+    made |= dict.fromkeys(statement.lengths.values(), ENTRIES)
     places = {}
     for block in statement.blocks:
         if block.inputs:

@@ -114,3 +114,16 @@ def test_a_constant_without_a_value_must_be_given():
 def test_shapes_are_checked(arguments, complaint):
     with pytest.raises(ValueError, match=complaint):
         module_of(Model("y = dot(w, x) + b"))["loss"](*arguments)
+
+
+def test_a_constant_in_a_penalty_sum_counts_for_each_entry():
+    loss = module_of(Model("y = dot(w, x)", penalty="sum(5 - w^2)"))["loss"]
+    assert loss(w=[1, 0, 2], x=[[1, 1, 1]], y=[3]) == 4 + 5 + 1
+
+
+@pytest.mark.parametrize("extreme", ["max(a, b, c)", "min(a, b, c, k)", "max(a, max(b, c))"])
+def test_tied_arguments_share_one_slope(extreme):
+    model = Model(f"y = {extreme}*x", loss="half_mse")
+    ones, data = [1.0] * len(model.params), {"x": [1], "y": [0]}
+    for shares in (module_of(model)["gradient"](*ones, **data), model.bind(data).gradient(ones)):
+        assert sum(shares) == 1 and min(shares) > 0

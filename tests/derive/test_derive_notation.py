@@ -1,5 +1,6 @@
 """What a derivation looks like. Expected lines are worked out on paper."""
 
+import itertools
 import subprocess
 import sys
 
@@ -76,6 +77,8 @@ def test_the_sum_over_features_and_the_sigmoid_are_explained():
         ("x/(1 + x^2)", "quotient rule", r"\frac{1 - x^2}{\left(1 + x^2\right)^2}"),
         ("3*log(x)", "constant-factor rule", r"\frac{3}{x}"),
         ("1/x", "power rule", r"-\frac{1}{x^2}"),
+        ("x^(1/3)", "power rule", r"\frac{1}{3 x^{2/3}}"),
+        ("x*x^(1/3)", "product rule", r"\frac{4}{3} x^{1/3}"),
         ("2^x", "exponential rule", r"2^x \log(2)"),
         ("x^3 - x", "sum rule", "3 x^2 - 1"),
         ("abs(x)", "derivative of abs", r"\mathrm{sign}(x)"),
@@ -127,6 +130,66 @@ def test_subscript_notation():
 def test_a_thousand_like_terms_are_shown_once(term, form):
     latex = Model("y = b + " + long_formula(1000, term)).derive(form).latex()
     assert len(latex) < 3500 and r"\dots" in latex and "w_{1000}" in latex
+
+
+def words(formula, form="index", **options):
+    return " ".join(str(Model(formula, **options).derive(form)).split())
+
+
+@pytest.mark.parametrize("form", ["index", "matrix"])
+@pytest.mark.parametrize(
+    ("odd", "shown"),
+    [
+        ("log(x20)", "…, x₁₉⁽ⁱ⁾, log(x₂₀⁽ⁱ⁾), x₂₁⁽ⁱ⁾, x₂₂⁽ⁱ⁾, …"),
+        ("x77", "…, x₁₉⁽ⁱ⁾, x₇₇⁽ⁱ⁾, x₂₁⁽ⁱ⁾"),
+        ("age", "…, x₁₉⁽ⁱ⁾, age⁽ⁱ⁾, x₂₁⁽ⁱ⁾"),
+    ],
+)
+def test_an_ellipsis_hides_no_odd_term(odd, shown, form):
+    assert shown in words("y = " + long_formula(40).replace("x20", odd), form)
+
+
+def test_a_list_shows_where_its_pattern_starts_and_ends():
+    text = words("y = " + long_formula(14, "a{0}*exp(-k*x{0})"), "matrix")
+    assert "a₁, k, a₂, a₃, …, a₁₄" in text and "…, x₁₄ ∈ ℝᵐ and y ∈ ℝᵐ" in text
+
+
+def test_very_many_names_with_no_pattern_are_counted():
+    names = ["".join(letters) for letters in itertools.product("bcdfg", "aeiou", "kmnpq")]
+    text = words("y = " + " + ".join(f"w{n}*{name}" for n, name in enumerate(names)))
+    assert "ban⁽ⁱ⁾, 120 more names, gup⁽ⁱ⁾ and guq⁽ⁱ⁾" in text
+
+
+@pytest.mark.parametrize("alone", ["w1", "w3", "w500"])
+def test_a_parameter_singled_out_leaves_the_rest_collapsed(alone, tmp_path):
+    derivation = Model("y = b + " + long_formula(500), penalty=f"{alone}^2").derive()
+    assert len(derivation.latex()) < 7000
+    derivation.save(tmp_path / "note.md")
+    assert (report := symgd.check_file(tmp_path / "note.md")).ok, report
+
+
+QUANTILE = {"loss": "mean(max(q*(y - h), (q - 1)*(y - h)))"}
+COUNTS = {"loss": "poisson"}
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "form", "expected"),
+    [
+        ("y = w2*tanh(w1*x + b1) + b2", {}, "index", "J = (1/m) Σᵢ₌₁ᵐ (h⁽ⁱ⁾ − y⁽ⁱ⁾)²"),
+        ("y = t*exp(w*x + b)", COUNTS, "index", "b := b − α (h⁽ⁱ⁾ − y⁽ⁱ⁾) stochastic"),
+        ("y = t*exp(w*x + b)", COUNTS, "matrix", "= (1/m) Xᵀ (h − y)"),
+        ("y = w*x", QUANTILE, "index", "q {1 if r⁽ⁱ⁾ > 0; 0 otherwise}"),
+        ("y = w*x", QUANTILE, "index", "(q − 1) {1 if r⁽ⁱ⁾ < 0; 0 otherwise}"),
+        ("y = w*sqrt(x^2)", {}, "matrix", "√((x⁽ⁱ⁾)²)"),
+        ("y = x^(k + 1)*a^(k - 1)", {}, "index", "a^(k − 2)"),
+        ("y = theta0 + theta*x", {}, "matrix", "β ∈ ℝ² holds θ₀ and θ."),
+        ("y = theta0 + theta1*theta", {"params": "theta0 theta1"}, "matrix", "β ∈ ℝ² holds"),
+        ("y = a*x + b*t", {"penalty": "lam*(a - b)^2"}, "matrix", "ᵀ x + 2λ (a − b)"),
+        ("y = dot(w, x)", {"penalty": "sum(w^2 - 3)"}, "matrix", "+ wᵀ w − 3n"),
+    ],
+)
+def test_lines_read_as_on_paper(formula, options, form, expected):
+    assert expected in words(formula, form, **options)
 
 
 def test_one_of_many_parameters_can_be_chosen():

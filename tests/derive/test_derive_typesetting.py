@@ -20,6 +20,12 @@ from symgd.render.document import Equations
 FOLDER = Path(__file__).parents[2] / "derivations"
 MAKE = runpy.run_path(str(FOLDER / "make.py"))
 GAUSSIANS = "y = b1*exp(-b2*x) + b3*exp(-(x - b4)^2/b5^2) + b6*exp(-(x - b7)^2/b8^2)"
+HEATING_PARAMETERS = "demand_on_an_average_day sensitivity_to_outdoor_temperature glazing_effect"
+HEATING = (
+    "yearly_heating_demand_of_the_household = demand_on_an_average_day"
+    "*exp(sensitivity_to_outdoor_temperature*mean_temperature_in_winter)"
+    "/(1 + glazing_effect*share_of_double_glazing)"
+)
 AWKWARD = {
     "wide": lambda: Model(GAUSSIANS).derive(),
     "wide matrix": lambda: Model(GAUSSIANS).derive("matrix"),
@@ -30,6 +36,9 @@ AWKWARD = {
         loss="huber",
         weights="sample_weight",
     ).derive(),
+    "very long names": lambda: Model(HEATING, params=HEATING_PARAMETERS).derive(),
+    "very long names matrix": lambda: Model(HEATING, params=HEATING_PARAMETERS).derive("matrix"),
+    "script letter": lambda: Model("y = w*ℓ + b").derive(),
     "special characters": lambda: Model("`a_b %#&` = w*`x^2 {~} \\ <é>`").derive(),
 }
 
@@ -60,6 +69,12 @@ def test_notes_are_current(name):
 @pytest.mark.parametrize("name", [*MAKE["NOTES"], *AWKWARD])
 def test_pdflatex_has_no_overfull_line(name, tmp_path):
     typeset("pdflatex", derivation(name), tmp_path)
+
+
+@pytest.mark.parametrize("name", ["very long names", "very long names matrix"])
+def test_broken_rows_are_still_read_as_correct(name, tmp_path):
+    derivation(name).save(tmp_path / "note.tex")
+    assert (report := symgd.check_file(tmp_path / "note.tex")).ok, report
 
 
 def test_xelatex_takes_other_scripts(tmp_path):

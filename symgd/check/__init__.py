@@ -28,10 +28,13 @@ def check_file(path: str | os.PathLike[str]) -> Report:
     from symgd.check.verdicts.judge import Judge
 
     try:
-        note = Note(read_passages(Path(path)))
+        return Report(tuple(Judge(Note(read_passages(Path(path)))).run()), os.fspath(path))
     except OverLimit as error:
         raise SymgdError(f"{path}:{error.line}: {error}") from None
-    return Report(tuple(Judge(note).run()), os.fspath(path))
+    except RecursionError:
+        raise SymgdError(
+            f"{path}: a formula stacks too many scripts or accents. Flatten it."
+        ) from None
 
 
 def check_claims(spec: Specification, claims: Any) -> Report:

@@ -9,11 +9,16 @@ MAX_EXPANSION = 200_000  # tokens that macros may add to one formula, and ten ti
 MAX_EXPONENT = 10_000
 MAX_TERMS = 20_000  # in one sum
 MAX_PARAMETERS = 24  # of a loss whose optimum a claim is about
-MAX_STEPS = 3_000_000  # to evaluate one side of an equation at one point
+MAX_INVERSE = 50  # rows
+MAX_STEPS = 500_000  # to evaluate one side of an equation at one point
 
 
 class Unreadable(Exception):
     """One formula is outside what the checker understands, so its claim is unchecked."""
+
+
+class TooCostly(Unreadable):
+    """One formula is past a limit, under whatever reading."""
 
 
 class OverLimit(SymgdError):

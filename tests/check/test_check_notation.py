@@ -38,6 +38,8 @@ NOTES = {
         "measured and modelled": r"""V(I) = R I
           \chi^2 = \sum_{i=1}^N (V_i - R I_i)^2 / \sigma_i^2
           \frac{d\chi^2}{dR} = -⟦2|⟧\sum_i I_i (V_i - R I_i) / \sigma_i^2""",
+        "loss named in passing": r"\partial_w L = \partial_w \sum_i (wx_i - y_i)^2"
+        + r" = ⟦2|⟧ \sum_i (wx_i - y_i) x_i",
         "rewritten loss": RIDGE + r"L(w) = y^Ty - ⟦2|⟧ w^TX^Ty + w^TX^TXw + \lambda w^Tw",
         "worked example": r"""L = (wx + b - y)^2
           %Take $x = 3$, $y = 1$, $w = 2$ and $b = 0$.
@@ -171,6 +173,9 @@ def test_the_slip_alone_is_wrong(check_text, kind, row):
         \frac{\text{Cov}(x, y)}{\text{Var}(x)}""",
         r"""\ell(\lambda) = \sum_{i=1}^n (k_i \ln \lambda - \lambda - \ln k_i!)
         \frac{d\ell}{d\lambda} = 0 \Rightarrow \hat\lambda = \frac1n \sum_i k_i""",
+        r"""E(a) = \sum_i (y_i - a x_i)^2
+        E(a, b) = \sum_i (y_i - a x_i - b)^2
+        b = \langle y \rangle - a \langle x \rangle""",
         r"""f(x) = e^x
         f'(1) = 2.718""",
     ],
@@ -195,6 +200,8 @@ def test_loose_but_right(check_text, row):
         (r"\frac{\partial J}{\partial w} = \frac1m \sum_i (wx_i - y_i) x_i", "how J depends on w"),
         (r"\frac{dL}{dw} = \frac{dL}{da} \frac{da}{dw}", "how L depends on w"),
         (r"\frac{d}{dx} x^{9^{9^9}} = 0", "exponent"),
+        (r"\frac{d}{dw} \sum_{i=1}^{99999999} w x_i = 1", "20,000 terms"),
+        (r"\frac{\partial}{\partial w_{999999999}} w^T x = x_1", "20,000 terms"),
         (r"\theta = (X^TX)^{-1} X^T y", "no loss"),
         ("J = (\\hat y - y)^2 + w^2\n" + r"\partial_w J = 2 (\hat y - y) y + 2w", "define y"),
     ],

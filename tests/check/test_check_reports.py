@@ -156,11 +156,12 @@ def test_nothing_to_check_is_no_pass(check_text, text):
         ("$" + "{" * 99 + "x" + "}" * 99 + " = 1$", ".md", r"md:1: braces nest"),
         ("\n$" + "(" * 99 + "x" + ")" * 99 + " = 1$", ".md", r"md:2: brackets nest"),
         (r"\def\a{\a\a} $\a = 1$", ".tex", "a macro that uses itself"),
+        ("$" + r"\hat" * 3000 + " x = 1$", ".md", "too many scripts or accents"),
         ("x" * 2_000_001, ".md", "Split the note"),
         ("[1, 2]", ".ipynb", "not a Jupyter notebook"),
         ("$x = 1$", ".docx", "must be Markdown"),
     ],
-    ids=["braces", "brackets", "macro", "size", "notebook", "suffix"],
+    ids=["braces", "brackets", "macro", "accents", "size", "notebook", "suffix"],
 )
 def test_refusals(check_text, text, suffix, message):
     with pytest.raises(symgd.SymgdError, match=message):

@@ -26,6 +26,8 @@ MODELS = [
     ("薪资 = w1*发量 + w2*年龄", {}),
     ("log(price) = b0 + b1*area^2 + b2*`lot size`", {}),
     ("n = slope*i + offset", {"params": "slope offset"}),
+    ("y = " + " + ".join(f"w{k}*x{k}" for k in range(2, 21)), {}),
+    ("y = max(b*x + c, softplus(a*x))", {}),
     ("y = " + " + ".join(f"w{k}*x{k}" for k in range(1, 1001)), {}),
 ]
 

@@ -35,6 +35,7 @@ from symgd.check.tree import (
 from symgd.check.trials.compare import Sample, Trial
 
 MAX_SEARCH_STEPS = 120_000
+MAX_SEARCH_WIDTH = 60  # terms or factors in a row; the edits grow as their square
 FAILURES = (ArithmeticError, Misfit, Unreadable)
 
 
@@ -46,11 +47,12 @@ class Search:
     def __init__(self, trial: Trial):
         self.trial, self.shapes = trial, trial.shapes
         self.tree = self.as_read(trial.right)
-        self.targets = list(self._targets())
+        is_short = all(len(node.args) <= MAX_SEARCH_WIDTH for node in self.shapes.nodes)
+        self.targets = list(self._targets()) if is_short else []
         self.stop = trial.steps + MAX_SEARCH_STEPS
         self.answer = None  # the left side, worked out
         with contextlib.suppress(Unreadable, RecursionError):
-            answer = worked_out(self.as_read(trial.left), self.shapes)
+            answer = worked_out(self.as_read(trial.left), self.shapes) if is_short else ZERO
             self.answer = answer if self.fits(answer) and not answer.has("rows") else None
         trees = (self.answer or ZERO, trial.left, self.tree, *self.shapes.claim, *self.shapes.given)
         self.nodes = list(dict.fromkeys(node for tree in trees for node in tree.walk()))[:500]
@@ -80,7 +82,7 @@ class Search:
 
     def first(self, misfits: bool) -> Edit | None:
         with decimal.localcontext(values.ARITHMETIC):
-            for edit in self._edits(misfits):
+            for edit in self._edits(misfits) if self.targets else ():
                 if self.trial.steps > self.stop:
                     break
                 if self.fits(edit.tree):

@@ -24,7 +24,7 @@ from symgd.check.evaluation.values import (
     is_array,
     is_vector,
 )
-from symgd.check.limits import MAX_EXPONENT, MAX_STEPS, MAX_TERMS, Unreadable
+from symgd.check.limits import MAX_EXPONENT, MAX_TERMS, TooCostly, Unreadable
 from symgd.check.tree import EXAMPLE, OMITTED, Node, free_names, integer
 
 _RELATIONS = {"=": operator.eq, "≠": operator.ne, "<": operator.lt, ">": operator.gt}
@@ -38,9 +38,7 @@ class Evaluator(Slopes):
     compute: Computer | None = None
 
     def value(self, node: Node, scope: Scope) -> Value:
-        self.steps += 1
-        if self.steps > MAX_STEPS:
-            raise Unreadable(f"the formula takes more than {MAX_STEPS:,} steps to evaluate")
+        self.spend(1)
         result = getattr(self, "_" + node.kind)(node, scope)
         for place, step in scope.nudges:
             if place is node or (type(place) is Node and place == node):
@@ -237,7 +235,7 @@ class Evaluator(Slopes):
             start = self.shapes.reading.choose("start of a bare sum", [1, 0])
         stop = whole.stop if is_open else self.position(last, scope) + 1
         if stop - start > MAX_TERMS:
-            raise Unreadable(f"a sum has more than {MAX_TERMS:,} terms")
+            raise TooCostly(f"a sum has more than {MAX_TERMS:,} terms")
         return whole if over_examples and is_open and from_start else range(start, stop)
 
     def _items(self, node: Node, scope: Scope) -> Iterator[Value]:

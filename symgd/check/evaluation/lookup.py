@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -16,7 +17,7 @@ from symgd.check.evaluation.points import Address, Point
 from symgd.check.evaluation.shapes import ALL_TRANSPOSED, COLUMNS, Shapes
 from symgd.check.evaluation.sizes import BATCH
 from symgd.check.evaluation.values import ONE, ZERO, Misfit, Value, entrywise, is_array, is_vector
-from symgd.check.limits import Unreadable
+from symgd.check.limits import MAX_STEPS, MAX_TERMS, TooCostly, Unreadable
 from symgd.check.reading.axes import is_feature
 from symgd.check.reading.layout import UNREADABLE
 from symgd.check.tree import EXAMPLE, FEATURE, Definition, Node
@@ -64,9 +65,16 @@ class Lookup:
         lasts = [self.position(last, plain) for last in shapes.extent.last_features]
         last = shapes.extent.fixed_features or max(lasts, default=point.features)
         self.features = range(shapes.extent.first_feature, last + 1)
+        if max(last, point.examples) > MAX_TERMS:
+            raise TooCostly(f"a sum or a vector has more than {MAX_TERMS:,} terms")
 
     def value(self, node: Node, scope: Scope) -> Value:
         raise NotImplementedError
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > MAX_STEPS:
+            raise TooCostly(f"the formula takes more than {MAX_STEPS:,} steps to evaluate")
 
     def scope(self, indices: Mapping[str, int], stacked: bool) -> Scope:
         return Scope(
@@ -149,13 +157,13 @@ class Lookup:
         if not open_axes:
             return entry(Address(name, given.examples, given.features))
         ranges = [scope.rows if axis == EXAMPLE else self.features for axis in open_axes]
+        self.spend(math.prod(map(len, ranges)))
         entries = []
         for places in itertools.product(*ranges):
             found = {EXAMPLE: given.examples, FEATURE: given.features}
             for axis, at in zip(open_axes, places, strict=True):
                 found[axis] += (at,)
             entries.append(entry(Address(name, found[EXAMPLE], found[FEATURE])))
-        self.steps += len(entries)
         grid = values.column(entries).reshape(len(ranges[0]), len(ranges[-1]) if ranges[1:] else 1)
         if grid.size == 1:
             return entries[0]

@@ -15,6 +15,7 @@ MAX_READINGS = 40
 
 
 class Outcome(Protocol):
+    is_too_costly: bool
     is_malformed: bool  # the definitions make no sense under the reading
 
     @property
@@ -58,6 +59,8 @@ class Readings:
                 self._held.append((test, set(reading.asked)))
                 return finding
             failures.append(finding)
+            if finding.is_too_costly:
+                break
             for question, count in reading.asked.items() if len(changes) < MAX_CHANGES else ():
                 for option in range(count) if question not in dict(changes) else ():
                     more = changes | {(question, option)}

@@ -81,6 +81,8 @@ class Shapes(Survey):
 
     def _possible_axes(self, name: str) -> list[Axes]:
         is_vector = name in self._vectors
+        if name == "x" and name in self._stacks_of_rows and "X" in self.names:
+            return [(EXAMPLE,)]  # one column, beside the design matrix
         if is_feature(name):
             return [_TALL if self.many_features or (name == "X" and is_vector) else (EXAMPLE,)]
         if name == "𝟙":
@@ -143,7 +145,9 @@ class Shapes(Survey):
                 pair = [
                     n.name for n in (left, right) if n.kind == "symbol" and not has_axis(n, FEATURE)
                 ]
-                if len(pair) == 2 and any(map(is_feature, pair)):
+                if len(pair) == 2 and any(
+                    map(is_feature, set(pair) - (self._stacks_of_rows - {"X"}))
+                ):
                     self._vectors |= set(pair) & self.note.parameters
         elif any(map(is_feature, whole)):
             self._vectors -= whole & self.note.parameters - given - declared
@@ -187,7 +191,12 @@ class Shapes(Survey):
         if "Xθ" in orders:
             return ROWS
         if orders:
-            return self.reading.choose("layout", [ONE_EXAMPLE, ALL_TRANSPOSED, COLUMNS, ROWS])
+            layouts = (
+                [ONE_EXAMPLE, ALL_TRANSPOSED]
+                if "Y" not in self.names
+                else [ALL_TRANSPOSED, ONE_EXAMPLE]
+            )
+            return self.reading.choose("layout", [*layouts, COLUMNS, ROWS])
         return self.reading.choose("unstated layout", [ROWS, ONE_EXAMPLE])
 
     def is_stacked(self, tree: Node) -> bool:

@@ -85,6 +85,8 @@ class Sizes:
         given, claimed = _feature_runs(survey.given), _feature_runs(survey.claim)
         written = [feature_number(node) or 0 for tree in survey.given for node in tree.symbols()]
         highest = max(written, default=0)
+        is_listed = any(run.tex == "…" for run in given)  # w_2 x_2 + … + w_20 x_20 has no j = 1
+        self.lowest_feature = min(filter(None, written), default=1) if is_listed else 1
         self.starts_at_zero = any(integer(run.args[2]) == 0 for run in given or claimed)
         cases = (node for node in survey.nodes if node.kind == "relation" and node.args[1] == ZERO)
         self.starts_at_zero |= any(case.args[0].name in survey.feature_letters for case in cases)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from symgd.check.limits import MAX_EXPONENT, Unreadable
+from symgd.check.limits import MAX_EXPONENT, MAX_INVERSE, TooCostly, Unreadable
 
 Value = Any  # a Decimal, or an array of them; a vector is a column or a row
 
@@ -90,6 +90,8 @@ def power(base: Decimal, exponent: Decimal) -> Decimal:
 
 def inverse(matrix: Value) -> Value:
     size = len(matrix)
+    if size > MAX_INVERSE:
+        raise TooCostly(f"a matrix to invert has more than {MAX_INVERSE} rows")
     if matrix.shape != (size, size):
         raise Misfit("invert", matrix)
     work = np.hstack([matrix, np.identity(size, dtype=object)]) * ONE

@@ -47,7 +47,7 @@ def judge_claims(spec: Specification, claims: Any) -> Iterator[Claim]:
         name = name_of(key)
         try:
             verdicts = _judge(spec, name, claim)
-        except (Unreadable, OverLimit) as reason:
+        except (Unreadable, OverLimit, RecursionError) as reason:
             verdicts = [Claim(UNCHECKED, str(reason))]
         yield from (replace(verdict, parameter=name, line=None) for verdict in verdicts)
 

@@ -97,12 +97,11 @@ class Reader(Scripts):
                 inside = self._read(look.args[0])
                 if inside.kind == "relation" and look.name == "[" and "=" not in inside.name:
                     return _indicator(inside)
-                is_inner = look.name == "⟨" and inside.kind == "list" and len(inside.args) == 2
-                return (
-                    product(Node("transpose", inside.args[0]), inside.args[1])
-                    if is_inner
-                    else inside
-                )
+                if look.name != "⟨":
+                    return inside
+                if inside.kind == "list" and len(inside.args) == 2:
+                    return product(Node("transpose", inside.args[0]), inside.args[1])
+                return function("mean", inside)
             case "bars":
                 inside = self._read(look.args[0])
                 return Node("norm", inside) if look.name == "‖" else function("abs", inside)
@@ -224,7 +223,11 @@ class Reader(Scripts):
 
     def _call_readings(self, node: Node, group: Node, outer: list[Node]) -> tuple[bool, ...]:
         """Whether a name before brackets is a call; a call and a product if it may be either."""
-        if group.kind != "group" or node.name in _NEVER_CALLED - self.known.functions.keys():
+        if (
+            group.kind != "group"
+            or group.name == "⟨"
+            or node.name in _NEVER_CALLED - self.known.functions.keys()
+        ):
             return (False,)
         name = node.name.split("_")[0]
         if group.args[0].kind == "terms" and _stands_alone(name, group.args[0]):

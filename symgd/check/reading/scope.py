@@ -177,6 +177,6 @@ def _product(units: list[Operand | str]) -> Node:
     return either(
         *(
             _product([Operand(Node("div", above, _product(below[:length]))), *below[length:]])
-            for length in lengths
+            for length in list(lengths)[: 1 if below.count("/") > 2 else None]
         )
     )

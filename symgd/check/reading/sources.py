@@ -115,7 +115,7 @@ def _extent(text: str, opener: re.Match[str], absent: set[str]) -> tuple[int, in
         return opener.start(), stop, stop
     if opener["delimiter"] == "$":
         inline = _INLINE.match(text, start)
-        if not inline or _PRICE.match(text, start, inline.end() + 1):
+        if not inline or _PRICE.match(text, start, min(start + 500, inline.end() + 1)):
             return None
         return start, inline.end() - 1, inline.end()
     if opener["environment"]:

@@ -18,7 +18,7 @@ from symgd.check.evaluation.points import Point, trial_points
 from symgd.check.evaluation.readings import Reading, Readings
 from symgd.check.evaluation.shapes import Shapes
 from symgd.check.evaluation.values import Misfit, Value, is_array, is_vector
-from symgd.check.limits import Unreadable
+from symgd.check.limits import TooCostly, Unreadable
 from symgd.check.printing import latex
 from symgd.check.reading.layout import UNREADABLE
 from symgd.check.report import CORRECT, UNCHECKED, WRONG
@@ -53,6 +53,7 @@ class Finding:
     verdict: str
     reason: str = ""
     is_malformed: bool = False
+    is_too_costly: bool = False
     trial: Trial | None = None  # of a wrong claim, for its diagnosis
     misfit: Misfit | None = None
 
@@ -111,7 +112,8 @@ class Trial:
     def _features(self, letter: str, features: range) -> list[int]:
         """Unless it says otherwise, a claim about θ_j may mean to leave out the intercept."""
         has_cases = self.right.has("cases") and letter in self.right.names()
-        usual = (features.start if has_cases else min(1, features.stop - 1), None)
+        lowest = min(self.shapes.extent.lowest_feature, features.stop - 1)
+        usual = (features.start if has_cases else lowest, None)
         stated = self.context.ranges.get(letter, usual)
         if stated[1] is not None:
             stated = self.shapes.reading.choose(("range", letter, self.right), [stated, usual])
@@ -144,7 +146,9 @@ class Trial:
         try:
             return self._run()
         except Unreadable as reason:
-            return Finding(UNCHECKED, str(reason), isinstance(reason, Malformed))
+            return Finding(
+                UNCHECKED, str(reason), isinstance(reason, Malformed), isinstance(reason, TooCostly)
+            )
 
     def _run(self) -> Finding:
         for tree in (self.right, self.left):

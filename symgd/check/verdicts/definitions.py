@@ -50,10 +50,23 @@ def statements(note: Note) -> Iterator[Statement]:
                 if definition := _definition(side.tree, body, sides[1:]):
                     found.append((definition, body))
                     body = side
+        if not found and (implied := _implied_definition(sides, named | defined)):
+            found.append((implied, sides[1]))
         seen |= chain.sides[-1].tree.names()
         defined |= {definition.symbol.name for definition, _ in found}
         if role != Role.REMARK:
             yield Statement(chain, role, found, sides)
+
+
+def _implied_definition(sides: list[Side], known: set[str]) -> Definition | None:
+    """`∂L/∂w = ∂/∂w (…)` says what L is, if nothing else does."""
+    left, right = likeliest(sides[0].tree), likeliest(sides[:2][-1].tree)
+    if not (left.kind == right.kind == "diff" and left.args[1] == right.args[1] and sides[2:]):
+        return None
+    name = head_symbol(left.args[0])
+    if name is None or name.name in known or name.name in right.names():
+        return None
+    return Definition(likeliest(left.args[0]), right.args[0], sides[1].line)
 
 
 def _leans_ahead(form: Node, following: Node, defined: set[str], named: set[str]) -> bool:
@@ -118,7 +131,8 @@ def is_new_definition(
     """
     if finding.trial is None:
         return True if is_fresh and not is_rewriting else None
-    before, after = context.names_behind(new.head), context.names_behind(new.body)
+    forms = (context.definitions[new.symbol.name].body, new.body)
+    before, after = map(context.names_behind, forms)
     changed = (before ^ after) & (context.note.parameters | notation.POSITIVE)
     if (
         strangers(context, finding.trial.shapes, new.body)
@@ -128,7 +142,6 @@ def is_new_definition(
         return True
     if finding.verdict != WRONG:
         return None if is_rewriting else True
-    forms = (context.definitions[new.symbol.name].body, new.body)
     is_same_form = len({tuple(sorted(s.name for s in form.symbols())) for form in forms}) == 1
     if is_same_form and is_fresh and not is_rewriting:
         return True

@@ -37,7 +37,7 @@ def expected_update(context: Context, head: Node, right: Node) -> Node:
     objectives = objectives or context.rival_objectives(head.name)
     if not objectives:
         raise Unreadable("the note defines no loss for this update to follow")
-    rate = _rate(context, objectives, right)
+    rate = ONE if right == head else _rate(context, objectives, right)
     if rate is None:
         gradient = Node("diff", objectives[0], head)
         newton = product(Node("pow", Node("diff", gradient, head), negated(ONE)), gradient)

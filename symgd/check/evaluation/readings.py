@@ -33,6 +33,8 @@ class Reading:
     asked: dict[Hashable, int] = field(default_factory=dict)  # with the number of options
 
     def choose(self, question: Hashable, options: list[T] | tuple[T, ...]) -> T:
+        if isinstance(options, list):
+            question = question, repr(options)  # another claim may rank them otherwise
         if len(options) > 1:
             self.asked[question] = len(options)
         return options[min(self.picks.get(question, 0), len(options) - 1)]

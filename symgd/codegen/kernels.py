@@ -34,7 +34,9 @@ import numpy as np
 
 from symgd.codegen.kernels import prefetch
 
-compiled = numba.njit(cache=CACHE, error_model="numpy", fastmath={{"reassoc", "contract"}})
+compiled = numba.njit(
+    cache=CACHE, nogil=True, error_model="numpy", fastmath={{"reassoc", "contract"}}
+)
 
 
 @compiled

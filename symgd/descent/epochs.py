@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
 from symgd.descent.directions import Direction, steepest
 from symgd.descent.loop import Iterate
 from symgd.descent.objective import Objective, Point
-from symgd.descent.rows import Array, MemoryStore
+from symgd.descent.rows import Array, MemoryStore, in_background
 from symgd.descent.settings import Settings
 from symgd.errors import SymgdError
 
@@ -34,6 +35,22 @@ class Step:
     drift: Array | None = None
 
 
+def _orders(length: int, settings: Settings) -> Iterator[Array]:
+    """The order of the rows in each epoch."""
+    if not settings.shuffle:
+        yield from repeat(np.arange(length))
+    random = np.random.default_rng(settings.seed)
+    order = random.permutation(length)
+    while length < _UPDATES_WORTH_COMPILING:
+        yield order
+        order = random.permutation(length)
+    while True:
+        # A long shuffle takes a good part of a compiled epoch, so the next is drawn meanwhile.
+        upcoming = in_background(random.permutation, length)
+        yield order
+        order = upcoming.result()
+
+
 class Epochs:
     def __init__(
         self, objective: Objective, settings: Settings, evaluate: Callable[[Array], Point]
@@ -50,7 +67,8 @@ class Epochs:
                 else "Dask rows are not in memory"
             )
             raise SymgdError(f"{what} to draw batches from. Use auto, batch, momentum or adam.")
-        self.rows, self._random = self.data.store.rows, np.random.default_rng(settings.seed)
+        self.rows = self.data.store.rows
+        self._orders = _orders(self.rows.length, settings)
         self._batches = -(-self.rows.length // settings.batch_size)
         cells = self._batches * self.rows.length * objective.size
         is_cheap = objective.is_quadratic and settings.learning_rate is not None
@@ -68,7 +86,7 @@ class Epochs:
         if size is None:
             return self.evaluate(self.moved(theta, point.gradient, 1.0, step))
         length = self.rows.length
-        order = self._random.permutation(length) if self.settings.shuffle else np.arange(length)
+        order = next(self._orders)
         self._updates += self._batches
         if self._can_compile(step):
             return self.evaluate(self._swept(theta, order, size, step))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, reduce
 from typing import Any, NamedTuple, Protocol
@@ -20,7 +20,9 @@ Array = np.ndarray
 # Maps a block to a tuple whose entries add up across blocks: numbers, arrays, or lists.
 Summand = Callable[["Rows"], tuple[Any, ...]]
 
-_BLOCK_CELLS = 600_000  # a block is still in cache when the gradient reads it a second time
+# A block is still in cache when the gradient reads it a second time, and is small enough that
+# OpenBLAS multiplies it by a vector without threads of its own.
+_BLOCK_CELLS = 450_000
 _BLOCK_ROWS = 25_000
 # The order of additions depends on this and not on the machine's cores, so results repeat.
 _LANES = 8
@@ -66,6 +68,10 @@ def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since threads do not survive a fork."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return ThreadPoolExecutor(min(_LANES, cores or 1), "symgd")
+
+
+def in_background(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    return _pool(os.getpid()).submit(function, *arguments)
 
 
 @cache

@@ -29,11 +29,10 @@ class Piece:
 
 def surely_finite(array: np.ndarray) -> bool:
     """One pass with no temporary. An overflow gives False too, so False needs a closer look."""
-    if array.ndim == 2:
-        if not array.flags.forc:
-            return math.isfinite(np.einsum("ij->", array))
-        array = array.ravel("K")
-    return math.isfinite(np.vdot(array, array))
+    if array.ndim == 1 and len(array) < 10_000:
+        return math.isfinite(np.vdot(array, array))
+    # A longer product would wake BLAS threads, which then spin on the cores that the fit needs.
+    return math.isfinite(np.einsum("ij->" if array.ndim == 2 else "i->", array))
 
 
 class Reading:

@@ -11,51 +11,12 @@ def _commands(text: str) -> frozenset[str]:
     return frozenset("\\" + name for name in text.split())
 
 
-GREEK = dict(
-    zip(
-        [
-            "alpha",
-            "beta",
-            "gamma",
-            "delta",
-            "epsilon",
-            "varepsilon",
-            "zeta",
-            "eta",
-            "theta",
-            "vartheta",
-            "iota",
-            "kappa",
-            "lambda",
-            "mu",
-            "nu",
-            "xi",
-            "pi",
-            "rho",
-            "sigma",
-            "tau",
-            "upsilon",
-            "phi",
-            "varphi",
-            "chi",
-            "psi",
-            "omega",
-            "Gamma",
-            "Delta",
-            "Theta",
-            "Lambda",
-            "Xi",
-            "Pi",
-            "Phi",
-            "Psi",
-            "Omega",
-            "Upsilon",
-            "ell",
-        ],
-        "αβγδεεζηθθικλμνξπρστυφφχψωΓΔΘΛΞΠΦΨΩΥℓ",
-        strict=True,
-    )
+_GREEK = (
+    "alpha beta gamma delta epsilon varepsilon zeta eta theta vartheta iota kappa lambda mu nu xi "
+    "pi rho sigma tau upsilon phi varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Phi Psi "
+    "Omega Upsilon ell"
 )
+GREEK = dict(zip(_GREEK.split(), "αβγδεεζηθθικλμνξπρστυφφχψωΓΔΘΛΞΠΦΨΩΥℓ", strict=True))
 
 # Each spelling, under the token that it stands for: (kind, text).
 _SPELLINGS = {
@@ -139,7 +100,7 @@ FUNCTIONS = {
 FUNCTIONS |= {"trace": "tr", "expit": "sigmoid", "logistic": "sigmoid"}
 
 # Words that stand in formulas without \text, and are no product of letters.
-WORDS = _words("MSE RSS SSE SSR MAE RMSE NLL BCE loss Loss cost Cost arg new old pred true")
+WORDS = _words("MSE RSS SS SSE SSR MAE RMSE NLL BCE loss Loss cost Cost arg new old pred true")
 CONNECTIVES = re.compile(
     r"[(\[,.;:，。（]|(for|if|when|where|with|and|or|so|then|thus|hence|since|by|using|because|let"
     r"|otherwise|else|elsewhere|i\.e|s\.t|repeat|until|gives|therefore|at|as|we|is|set|si|sinon"
@@ -166,10 +127,12 @@ CUES = {
     "descent": r"minimi[sz]",
     "gradient": r"(gradient(?! descent)|derivative|梯度(?!下降)|导数)[^.。]*$",
     "absorbed": r"absorb|fold\w* (\w+ ){0,3}into|constant factor|吸收|并入",
-    "symmetric": r"symm?[eé]tri|sim[eé]tric|diagonal|covariance|对称|對稱|对角|симметр",
+    "symmetric": r"s[iy]mm?[eé]tr|diagonal|covarian|definit\b|definite|[对對対][称稱角]|대칭|симметр",
     "one example": r"single|(?<!t )\bone (training )?(example|sample|point|row|observation)"
     r"|stochastic|sgd|单个|一个样本|随机梯度",
     "ones": r"column of (all )?(ones|1)|ones column|全为? ?1|一列 ?1",
+    "no intercept": r"augment|(absorb|fold)\w* (\S+ ){0,3}(bias|intercept)|增广",
+    "English": r"\b(the|and|with|where|then|that|this)\b",
     "aside": r"\bOLS\b|ordinary|unregulari|unpenali|recall|compare|reduces to|special case"
     r"|普通",
     "sigmoid": r"sigmoid|logisti|逻辑",

@@ -92,9 +92,9 @@ class Lookup:
     def index(self, index: Node, scope: Scope) -> int:
         """An example's letter that nothing binds stands for the example at hand."""
         at = index.args[0]
-        is_loose = at.kind == "symbol" and at.name not in scope.indices
-        if is_loose and at.name not in self.shapes.sizes and index.name == EXAMPLE:
-            return scope.example
+        if index.name == EXAMPLE and at.name not in scope.indices:
+            loose = dict.fromkeys(at.names() - self.shapes.sizes.keys(), scope.example)
+            scope = scope._replace(indices={**loose, **scope.indices})
         return self.position(at, scope)
 
     def _given(self, node: Node, scope: Scope) -> Address:
@@ -123,6 +123,8 @@ class Lookup:
             )
         if self._is_defined(given, scope):
             return self._defined(given, (), scope)
+        if name == shapes.extent.absorbed:
+            return ZERO
         if name == "π" and name not in shapes.note.variables:
             return _PI
         if name == "e" and not node.args and not shapes.is_data(name):
@@ -189,7 +191,7 @@ class Lookup:
             on_diagonal = examples[0] == examples[1]
             return self._entry_at(Address(name, examples[:1]), scope) if on_diagonal else ZERO
         if number is None:
-            if pair and pair[0] > pair[1] and self.shapes.note.says("symmetric"):
+            if pair and pair[0] > pair[1] and self.shapes.is_symmetric:
                 return self._entry_at(Address(name, examples[::-1], features[::-1]), scope)
             number = self.point.numbers[address] = self.point.draw(address, self.shapes.note)
         self.trace.reads.add(address)

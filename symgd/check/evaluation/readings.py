@@ -31,6 +31,7 @@ class Reading:
 
     picks: dict[Hashable, int]
     asked: dict[Hashable, int] = field(default_factory=dict)  # with the number of options
+    is_generous: bool = False  # grants whatever prose in another language might have assumed
 
     def choose(self, question: Hashable, options: list[T] | tuple[T, ...]) -> T:
         if isinstance(options, list):

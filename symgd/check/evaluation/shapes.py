@@ -35,6 +35,7 @@ class Shapes(Survey):
         super().__init__(known, claim)
         self.note, self.reading = note, reading
         self.doubts: list[str] = []  # reasons to distrust these shapes
+        self.is_symmetric = note.says("symmetric") or reading.is_generous
         self.extent = Sizes(note, self, reading)
         self.sizes = self.extent.of
         self._declared = {
@@ -48,7 +49,8 @@ class Shapes(Survey):
         self._find_vectors()
         for node in self.symbols:
             is_weight = node.name in note.variables & notation.WEIGHTS and node.kind == "symbol"
-            if is_weight and (node.args[1:] or has_axis(node, EXAMPLE)):
+            is_layer = node.args[1:] or self._declared.get(node.name, ())[1:]
+            if is_weight and (is_layer or has_axis(node, EXAMPLE)):
                 self.doubts.append("parameters with several outputs, layers or steps are not read")
         self.layout = self._choose_layout()
         self._axes: dict[str, Axes] = {}
@@ -83,6 +85,8 @@ class Shapes(Survey):
         is_vector = name in self._vectors
         if name == "x" and name in self._stacks_of_rows and "X" in self.names:
             return [(EXAMPLE,)]  # one column, beside the design matrix
+        if self._declared.get("W") == _TALL and name in self._declared and "X" not in self.names:
+            return [self._declared[name]]  # one layer, on one input
         if is_feature(name):
             return [_TALL if self.many_features or (name == "X" and is_vector) else (EXAMPLE,)]
         if name == "𝟙":
@@ -219,7 +223,7 @@ class Shapes(Survey):
             return any(item.kind == "run" and item.args[1].name == EXAMPLE for item in node.args)
         if node.kind != "symbol" or has_axis(node, EXAMPLE) or node.name in self.sizes:
             return False
-        if node.name in ("X", "Φ"):
+        if node.name == "X" or (node.name == "Φ" and "Φ" not in self.definitions):
             return self.axes(node.name) == _TALL and self.layout != ONE_EXAMPLE
         if node.name in self.definitions:
             body = self.definitions[node.name].body

@@ -101,8 +101,17 @@ class Sizes:
         self.writes_intercept = any(
             feature_number(node) == 0 for tree in self.survey.given for node in tree.symbols()
         )
-        if any(self._sets_intercept_apart(tree) for tree in self.survey.given):
-            self.first_feature = 1
+        given, claimed = (
+            {name for tree in trees for node in operands([tree]) for name in node.names()}
+            for trees in (self.survey.given, self.survey.claim)
+        )
+        has_bias = "b" in note.parameters & given and bool(given & set("wWθ")) and not zeros
+        is_hidden = note.has_constant_feature or note.says("no intercept") or reading.is_generous
+        # A column of ones in X takes over the job of the b in wᵀx + b.
+        is_absorbed = has_bias and is_hidden and "X" in claimed - given and "b" not in claimed
+        self.absorbed = "b" if is_absorbed else None
+        if has_bias or any(map(self._sets_intercept_apart, self.survey.given)):
+            self.first_feature = 0 if has_bias and self.starts_at_zero else 1
         elif self.starts_at_zero or any(map(is_feature, zeros)) or note.has_constant_feature:
             self.first_feature = 0
         else:

@@ -144,21 +144,8 @@ SMOOTH: dict[str, Callable[[Decimal], Decimal]] = {
     "cosh": lambda z: (_exp(z) + _exp(-z)) / 2,
     "sech": lambda z: 2 / (_exp(z) + _exp(-z)),
 }
-SMOOTH |= {
-    name: partial(_from_mpmath, name.replace("arc", "a"))
-    for name in [
-        "sin",
-        "cos",
-        "tan",
-        "sec",
-        "csc",
-        "cot",
-        "arctan",
-        "arcsin",
-        "arccos",
-        "factorial",
-    ]
-}
+_RARE = ("sin", "cos", "tan", "sec", "csc", "cot", "arctan", "arcsin", "arccos", "factorial")
+SMOOTH |= {name: partial(_from_mpmath, name.replace("arc", "a")) for name in _RARE}
 
 
 def of_matrix(name: str, value: Value) -> Value:

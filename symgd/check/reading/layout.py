@@ -107,7 +107,8 @@ def _statements(tokens: list[Token]) -> Iterator[tuple[str, list[Token]]]:
         related = _has_relation(run)
         if "ROW" in kinds:
             in_comment, words = False, words if run[0].kind != "RELATION" else []
-            if current and joint and run[0].kind == "RELATION" and joint != "⇒":
+            is_step = run[0].kind == "RELATION" and run[0].text != ":="
+            if current and is_step and joint not in ("", "⇒"):
                 yield joint, _trimmed(current)  # a remark that ended the row before
                 joint, current = "", []
         elif current and _has_relation(current) and _starts_comment(kinds, run, related):
@@ -145,7 +146,8 @@ def _continues(current: list[Token], kinds: list[str], run: list[Token], related
     if run[0].kind == "RELATION" or not (ends_operand(current[-1]) or _is_stop(current[-1])):
         return True
     if "COMMA" in kinds:
-        return "ROW" not in kinds and not related and "GAP" not in kinds
+        is_member = len(current) == 1 and run[1:] and run[1].text == "∈"  # b, y ∈ ℝᵐ
+        return bool(is_member or not related) and "ROW" not in kinds and "GAP" not in kinds
     if run[0].kind in ("SIGN", "TIMES"):
         # A row such as "-2x = 0" is an equation of its own, unless it is aligned as a remainder.
         return not related or run[0].text != "-" or kinds[-1] != "ROW"

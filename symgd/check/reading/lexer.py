@@ -13,6 +13,7 @@ from symgd.check.reading.macros import Piece
 _DIGRAPHS = {":=": ("RELATION", ":="), "=>": ("BREAK", "⇒"), "<=": ("RELATION", "≤")}
 _DIGRAPHS |= {">=": ("RELATION", "≥"), "==": ("RELATION", "="), "||": ("BAR", "‖")}
 _DIGRAPHS |= {"=:": ("RELATION", "="), "-=": ("RELATION", "-="), "+=": ("RELATION", "+=")}
+_DIGRAPHS |= {r"\||": ("BAR", "‖")}
 _ONE_ARGUMENT = {*notation.BOLD, *notation.UPRIGHT, *notation.TEXT, *notation.SCRIPT}
 _ONE_ARGUMENT |= {*notation.ACCENTS, r"\bar", r"\overline", r"\mathbb", r"\sqrt"}
 _STRUCTURE = ("RELATION", "ROW", "CELL", "BREAK", "COMMA", "GAP")
@@ -27,7 +28,9 @@ class Token(NamedTuple):
 
 def learn_words(formulas: Iterable[tuple[Piece, ...]]) -> frozenset[str]:
     """Runs of letters that a note defines, as in `SSD = …`, and that are therefore one name."""
-    head = re.compile(r"(?:^|\\\\)[\s&]*([A-Za-z]{3,}|[A-W]{2})\s*(?:\([^()=]*\))?[\s&]*:?=")
+    head = re.compile(
+        r"(?:^|\\\\)[\s&]*([A-Za-z]{3,}|[A-W]{2}(?!_))(?:_[\w\\]+)?\s*(?:\([^()=]*\))?[\s&]*:?="
+    )
     texts = ("".join(piece.source() for piece in formula) for formula in formulas)
     found = {word for text in texts for word in head.findall(text)}
     return notation.WORDS | {word for word in found if "X" not in word and word[0] != "d"}

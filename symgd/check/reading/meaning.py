@@ -239,6 +239,8 @@ class Reader(Scripts):
         names = plain_names(group)
         if name in self.known.defined:
             return (True, False) if names and name not in notation.FEATURES else (False,)
+        if name == "Φ" and outer and not names:
+            return (False,)  # Φᵀ(Φw - t)
         if name in notation.FUNCTION_LETTERS or name in ("Φ", "y" + notation.HAT):
             return (True,) if names or name[-1] != notation.HAT else (False,)
         is_quantity = name in self.known.variables | notation.COUNTS | notation.FEATURES
@@ -260,6 +262,12 @@ def _arguments(node: Node) -> list[Node]:
 
 
 def _differentiate(variables: list[Node], body: Node) -> Node:
+    first = body.args[0] if body.kind == "mul" and len(body.args) == 2 else body
+    if variables == [OMITTED] and first.kind == "symbol" and first.name in notation.WEIGHTS:
+        if first is body:  # ∇w is the gradient of the loss
+            return Node("diff", OBJECTIVE, first)
+        if body.args[1].kind == "call":  # ∇θ J(θ) has lost its underscore
+            return Node("diff", body.args[1], first)
     for variable in variables:
         body = Node("gradient", body) if variable == OMITTED else Node("diff", body, variable)
     return body

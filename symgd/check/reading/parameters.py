@@ -34,6 +34,7 @@ def find_parameters(chains: list[Chain], variables: set[str]) -> set[str]:
         for name in {head.name for head in heads if head} - found - defined:
             # A variable that is then given by the data alone, or by a ratio of sums, is solved for.
             is_closed_form = right.has("div") and right.has("sum")
+            is_closed_form |= right.has("pow") and right.has("transpose") and right.kind == "mul"
             is_closed_form |= bool(right.names()) and right.names().isdisjoint(
                 named | variables | usual
             )
@@ -69,11 +70,14 @@ def with_model_apart(chains: list[Chain], parameters: set[str]) -> Iterator[Chai
         noise = body.args[-1] if is_y and body.kind == "add" else body
         has_noise = noise.kind == "symbol" and noise.name in notation.NOISE
         predictions = {name} | (heads | parameters if is_y else set()) - {head.name}
-        if not has_noise and not any(
-            head.name in own and (others & predictions or others >= body.names())
+        beside = [
+            (others - own, others)
             for own, others, is_squared in differences
-            if (is_y or is_squared) and head.name not in others
-        ):
+            if (is_y or is_squared) and head.name in own - others
+        ]
+        has_target = any(new == {"t"} for new, _ in beside)  # y(x) - t
+        is_data = any(others & predictions or others >= body.names() for _, others in beside)
+        if not has_noise and (has_target or not is_data):
             yield chain
             continue
         model = total(*body.args[:-1]) if has_noise else body

@@ -9,7 +9,7 @@ from typing import Any
 
 import lark
 
-from symgd.check.limits import Unreadable
+from symgd.check.limits import MAX_TERMS, Unreadable
 from symgd.check.reading.lexer import Token, nesting
 from symgd.check.tree import Node
 
@@ -22,6 +22,8 @@ def parse(tokens: list[Token]) -> Node:
     for token in tokens:
         if token.kind == "UNKNOWN":
             raise Unreadable(f"{token.text} is outside the notation that symgd reads")
+    if len(tokens) > MAX_TERMS:
+        raise Unreadable(f"one side of the equation has more than {MAX_TERMS:,} symbols")
     if not tokens:
         raise Unreadable("one side of the equation is empty")
     try:

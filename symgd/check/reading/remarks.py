@@ -27,6 +27,7 @@ class Remarks:
         self.labels: dict[str, tuple[int, ...]] = {}  # the values that a target is said to take
         self.positive = set(notation.POSITIVE)
         self.has_constant_feature = self.says("ones")
+        self.is_foreign = not self.says("English") and len(re.findall(r"\w", prose)) > 20
 
     def says(self, cue: str) -> bool:
         if cue not in self._cues:
@@ -39,8 +40,11 @@ class Remarks:
         for at, chain in enumerate(chains):
             for side in chain.sides:
                 self._learn_from(side.tree)
+            self._learn_size(chains[at - 1], chain)
             if _is_range(chain):
                 _attach_range(chain, chains[max(0, at - 2) : at], chains[at + 1 : at + 2])
+            elif _states_symmetry(chain):
+                self._cues["symmetric"] = True
             elif chain.is_equation or _states_an_objective(chain.head):
                 equations.append(chain)
             if _is_unnamed_gradient(chain):
@@ -62,12 +66,18 @@ class Remarks:
                 if is_target(name := unwind(tested)[0].name):
                     self._learn_labels(name, value)
 
+    def _learn_size(self, before: Chain, chain: Chain) -> None:
+        """A name and then `m × n`, with a few words between them."""
+        parts, name = factors(chain.head), before.head
+        is_named = name.kind == "name" and name.name in set("ABCPQW") and not before.sides[1:]
+        if is_named and len(parts) == 3 and parts[1].name == "×" and len(chain.lead) < 40:
+            self.declared.setdefault(name.name, _sizes(chain.head))
+
     def _learn_set(self, members: Node, look: Node) -> None:
         base, scripts = unwind(look)
         for name, indices in map(unwind, items(members)):
             if base.name in ("ℝ", "R") and scripts and not (indices and is_target(name.name)):
-                sizes = (s for s in factors(scripts[-1].args[-1]) if s.name not in ("×", "1"))
-                self.declared[name.name] = tuple(map(_size_name, sizes))
+                self.declared[name.name] = _sizes(scripts[-1].args[-1])
             elif is_target(name.name) and base.name == "{" and not base.has("dots"):
                 self._learn_labels(name.name, base)
 
@@ -76,9 +86,17 @@ class Remarks:
             self.labels[name.lower()] = (-1, 1) if values.has("term") else (0, 1)
 
 
-def _size_name(look: Node) -> str:
-    """The m of m, the n+ of n + 1, or a number."""
-    return "".join(letters(look)) + "+" * look.has("term") or look.name
+def _sizes(look: Node) -> tuple[str, ...]:
+    """The m and n+ of m × (n + 1), or numbers other than 1."""
+    sizes = (size for size in factors(look) if size.name not in ("×", "1"))
+    return tuple("".join(letters(size)) + "+" * size.has("term") or size.name for size in sizes)
+
+
+def _states_symmetry(chain: Chain) -> bool:
+    """`A = Aᵀ`, either way round."""
+    spelled = sorted(letters(side.tree) for side in chain.sides)
+    is_short = len(spelled) == 2 and len(spelled[0]) == 1
+    return is_short and spelled[1] in ([*spelled[0], "T"], [*spelled[0], "⊤"])
 
 
 def _states_an_objective(look: Node) -> bool:

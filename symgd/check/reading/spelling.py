@@ -29,18 +29,20 @@ PREDICTION = "y" + notation.HAT
 def variables_of(chains: list[Chain]) -> set[str]:
     """The names that the note differentiates by, or updates."""
     names = {chain.head.name for chain in chains if is_update(chain)}
+    sloped = {node.args[0].name for node in nodes_of(chains) if node.kind == "gradient"}
     for chain in chains:
         # The arguments of a loss are its parameters, even if the note goes straight to a solution.
         body = chain.sides[-1].tree
         if (
             chain.head.kind == "call"
-            and "y" in body.names()
+            and ("y" in body.names() or chain.head.args[0].name in sloped)
             and body.has("sum", "norm", "transpose")
         ):
             arguments = {arg.name for arg in chain.head.args[1:] if arg.kind == "symbol"}
-            names |= {
-                n for n in arguments & body.names() if not (is_feature(n) or is_target(n))
-            } - set("hfpaz")
+            is_fit = len(arguments) > 1 or "y" in body.names()
+            data = {name for name in arguments if is_target(name) or (is_feature(name) and is_fit)}
+            data |= {name for name in arguments if name.endswith(notation.CURLY)}  # E(w | 𝒟)
+            names |= arguments & body.names() - data - set("hfpaz")
     for node in nodes_of(chains):
         if node.kind == "diff":
             by = node.args[1]
@@ -133,6 +135,12 @@ def unify_names(chains: list[Chain], declared: set[str]) -> None:
     aliases |= {name: name.swapcase() for name in stacks if "X" in used}  # A stacks the a^{(i)}
     aliases |= dict(_estimates(used, variables))
     aliases |= dict(_other_alphabet(chains, variables))
+    by = [node.args[1].name for node in nodes_of(chains) if node.kind == "diff"]
+    uses = [node.name for node in nodes_of(chains) if node.kind == "symbol"]
+    slips = {name for name in variables & set("wWθΘ") if by.count(name) == uses.count(name)}
+    aliases |= {name: name.swapcase() for name in slips if name.swapcase() in used}  # ∂J(W)/∂w
+    if "φ" in by and not any(n.kind == "call" and n.args[0].name == "φ" for n in nodes_of(chains)):
+        aliases["φ"] = "ϕ"  # a coefficient or a phase, not the features
     hypothesis = next((name for name in ("h", "f") if name in defined), None)
     if hypothesis and PREDICTION not in defined | aliases.keys() and "y" in used - defined:
         aliases[PREDICTION] = hypothesis
@@ -141,6 +149,8 @@ def unify_names(chains: list[Chain], declared: set[str]) -> None:
     numbered = {head.name for head in heads if _number_of(head) and not is_feature(head.name)}
     numbered -= {head.name for head in heads if head.args and not _number_of(head)}
     numbered -= {*notation.WEIGHTS, *variables & set("acm"), *aliases, "y", PREDICTION}
+
+    logged = {"L", "L" + notation.CURLY} - defined  # "log L = …" names the log-likelihood
 
     # W_ii = … defines a diagonal matrix.
     diagonal = set()
@@ -156,6 +166,10 @@ def unify_names(chains: list[Chain], declared: set[str]) -> None:
             ]
 
     def rename(node: Node) -> Node:
+        inner = head_symbol(node.args[0]) if (node.kind, node.name) == ("function", "log") else None
+        if inner and inner.name in logged:
+            name = Node("symbol", name=f"log {inner.name}", tex=rf"\log {inner.tex}")
+            return likeliest(node.args[0]).replace(inner, name)
         if node.kind != "symbol":
             return node
         if node.name in diagonal and len(node.args) == 2 and node.args[0] == node.args[1]:

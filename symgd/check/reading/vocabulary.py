@@ -101,6 +101,8 @@ class Vocabulary:
             self.variables.add(unwind(parts[1][1])[0].name)
         elif look.kind == "prime" and look.args[0].name in ("X", "β"):
             self.primes_transpose = True
+        elif look.kind == "product":
+            self.primes_transpose |= any(map(_is_inner_product, look.args, look.args[1:]))
         elif look.kind in ("sub", "sup"):
             base, script = unwind(look)[0], look.args[1]
             if base.kind == "operator" and base.name in ("sum", "prod"):
@@ -111,6 +113,14 @@ class Vocabulary:
                 self.subscripts.update(letters(script))
             elif look.kind == "sup" and base.name in notation.TARGETS and script.name in ("i", "n"):
                 self.raised_indices.add(script.name)
+
+
+def _is_inner_product(left: Node, right: Node) -> bool:
+    """As x_i'β is."""
+    base, scripts = unwind(left)
+    is_primed = any(script.kind == "prime" or script.args[-1].name == "'" for script in scripts)
+    names = {base.name, unwind(right)[0].name}
+    return is_primed and "x" in names and bool(names & notation.WEIGHTS)
 
 
 def _bounds(script: Node) -> Iterator[str]:

@@ -26,6 +26,8 @@ from symgd.check.tree import DERIVATIVES, EXAMPLE, FEATURE, ZERO, Node, free_nam
 from symgd.check.trials.doubts import doubts
 from symgd.check.trials.knowledge import Knowledge
 
+_ASSUMED = "it needs a symmetric matrix, or a column of ones in X, which the text may have assumed"
+
 
 @dataclass(frozen=True)
 class Context(Knowledge):
@@ -40,7 +42,12 @@ class Context(Knowledge):
     tolerance: Decimal = values.TOLERANCE
 
     def test(self, left: Node, right: Node, place: Placer | None = None) -> Finding:
-        return self.readings.settle(lambda reading: Trial(self, left, right, reading, place).run())
+        finding = self.readings.settle(lambda way: Trial(self, left, right, way, place).run())
+        if finding.verdict == WRONG and finding.trial and self.note.is_foreign:
+            generous = Reading(finding.trial.shapes.reading.picks, is_generous=True)
+            if Trial(self, left, right, generous, place).run().holds:
+                return Finding(UNCHECKED, _ASSUMED)
+        return finding
 
 
 class Sample(NamedTuple):

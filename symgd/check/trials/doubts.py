@@ -21,7 +21,10 @@ def doubts(
     for name in sorted(known.names_behind(*shapes.claim)):
         # Now and then ŷ is the data, and y the prediction.
         is_target = name[0] in shapes.definitions or name[0] not in shapes.names
-        if (name == "h" or (notation.HAT in name and not is_target)) and not shapes.is_given(name):
+        is_prediction = name == "h" and name + notation.HAT not in known.definitions
+        if (is_prediction or (notation.HAT in name and not is_target)) and not shapes.is_given(
+            name
+        ):
             yield f"the note does not define {name}"
     yield from shapes.doubts
     numbers = (node.name for tree in (left, right) for node in tree.walk() if node.kind == "number")

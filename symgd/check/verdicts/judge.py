@@ -146,6 +146,10 @@ class Judge:
         """Judge a second formula for a name. Returns whether it replaces the first."""
         old = self.definitions[new.symbol.name]
         finding = self._equal(new.head, side)
+        if not finding.holds and new.body.has("matrix") and not old.body.has("matrix"):
+            behind = self.context.names_behind
+            if behind(new.body) - behind(old.body) - self.note.parameters - notation.COUNTS - {"x"}:
+                return False  # an illustration, with the names of particular data
         is_fresh = self.is_renewing or mentions(self.chain.prose, "fresh start")
         cues = mentions(self.chain.prose, "rewriting"), is_fresh
         is_new = not finding.holds and is_new_definition(self.context, new, finding, *cues)

@@ -75,12 +75,9 @@ class Solver:
         )
         is_solved = left.kind == "symbol" and left.name in context.note.parameters
         if is_solved and not has_data:
-            return self.has_begun and not any(
-                map(
-                    shapes.is_data,
-                    context.names_behind(*context.objectives()[:1]) - context.note.parameters,
-                )
-            )
+            given = context.names_behind(*context.objectives()[:1]) - context.note.parameters
+            is_closed_form = len(context.names_behind(right) & given) > 1
+            return is_closed_form or (self.has_begun and not any(map(shapes.is_data, given)))
         return (is_solved or (right == ZERO and shapes.is_fitted(left))) and (
             has_data or self.has_begun
         )

@@ -141,7 +141,7 @@ def sympy_models():
     yield Model(sympy.Eq(y, x * w + b * sympy.OneMatrix(m, 1)), params=[w, b])
 
 
-@pytest.mark.parametrize("model", sympy_models())
+@pytest.mark.parametrize("model", list(sympy_models()))
 def test_sympy_vectors(model):
     data = {"x": [[1, 2], [3, 1], [0, 4]], "y": [4, 6, 5]}
     loss, gradient = model.bind(data).loss_and_gradient([1, -1, 0.5])

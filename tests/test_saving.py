@@ -28,7 +28,7 @@ def through_a_file(fit, folder):
     return symgd.load(folder / "fit.json")
 
 
-@pytest.mark.parametrize("fit", fits())
+@pytest.mark.parametrize("fit", list(fits()))
 @pytest.mark.parametrize("keep", [through_a_file, lambda fit, _: pickle.loads(pickle.dumps(fit))])
 def test_a_kept_fit_is_the_same(fit, keep, tmp_path):
     kept = keep(fit, tmp_path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -22,12 +23,15 @@ Steps = Generator[Point, None, tuple[Point, Stop]]
 Result = TypeVar("Result")
 
 _STEPS_AN_ATTEMPT = 400
+_MOST_DENSE_WITH_FEW_ROWS = 1000  # the matrix is then singular, and slow to take apart
 _PLAIN_STEPS = 30
 _KINK_GAP = 1e-10  # of the loss, that rounding the kinks off may still cost
 
 
 def auto(objective: Objective, start: Array, tolerance: float) -> Iterator[Iterate]:
     """`start` is NaN where the user gave none. If one attempt fails, others follow."""
+    if objective.data and objective.data.store.length < objective.size:
+        objective = replace(objective, most_dense=_MOST_DENSE_WITH_FEW_ROWS)
     best: tuple[Point, Stop] | None = None
     has_begun = False
     for point, projects in _attempts(objective, start):

@@ -70,6 +70,7 @@ class Objective:
     region: Region
     constants: tuple[float, ...]
     nonlinear: Array | None  # marks the parameters that enter the core nonlinearly, if any do
+    most_dense: int = MAX_DENSE
     _constant_curvature: Curvature | None = field(default=None, init=False, repr=False)
 
     @property
@@ -153,7 +154,7 @@ class Objective:
         """A stand-in for the Hessian: never negative, and exact for a linear convex model."""
         if self._constant_curvature is not None:
             return self._constant_curvature
-        make = self._dense if self.size <= MAX_DENSE else self._implicit
+        make = self._dense if self.size <= self.most_dense else self._implicit
         curvature = make(point, caution)
         if self.data and self.is_quadratic:
             self._constant_curvature = curvature
@@ -163,7 +164,7 @@ class Objective:
     def curvature_price(self) -> float:
         """About how many passes over the rows a curvature costs, or 0 for a small job."""
         is_large = self.data is not None and self.data.store.length * self.size > _LARGE_CELLS
-        return 1 + self.size / 60 if is_large and self.size <= MAX_DENSE else 0
+        return 1 + self.size / 60 if is_large and self.size <= self.most_dense else 0
 
     def rough_curvature(self, point: Point, caution: float) -> Curvature:
         """In single precision, at half the price, unless the columns are too alike for that."""

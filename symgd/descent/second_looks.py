@@ -45,7 +45,12 @@ def uniqueness(objective: Objective, point: Point, curvature: Curvature) -> Stop
     Columns are collinear at every θ. A dead ReLU or a saturated exponential is flat only here.
     """
     if not isinstance(curvature, DenseCurvature):
-        return Stop(Reason.CONVERGED)
+        free = objective.region.free(point.theta)
+        moving = np.arange(objective.size)[slice(None) if free is None else free]
+        is_short = objective.data is not None and objective.data.store.length < len(moving)
+        return Stop(
+            Reason.CONVERGED, moving.tolist() if is_short and not objective.penalty.pieces else ()
+        )
     if objective.nonlinear is not None and _is_swamped(objective, point, curvature):
         return Stop(Reason.STALLED)
     free = objective.region.free(point.theta)

@@ -46,9 +46,11 @@ def statistics(
         store = MappedStore(data.store, partial(_as_predicted, data.model, theta))
         basis = replace(objective, data=replace(data, store=store))
     r_squared = _r_squared(data, point.loss) if is_least_squares else None
-    if not is_optimal or objective.penalty.pieces or objective.region.l1.any():
+    free = objective.region.free(theta)
+    has_too_few_rows = data.store.length < (objective.size if free is None else free.sum())
+    if not is_optimal or has_too_few_rows or objective.penalty.pieces or objective.region.l1.any():
         return Statistics(r_squared=r_squared)
-    curvature, free = basis.curvature(point), objective.region.free(theta)
+    curvature = basis.curvature(point)
     if not isinstance(curvature, DenseCurvature):
         return Statistics(r_squared=r_squared)
     whitener = curvature.whitener(free)

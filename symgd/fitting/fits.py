@@ -29,9 +29,11 @@ def fit_bound(
 
     def describe(entry: int) -> str:
         label = bound.labels[entry]
-        terms = (term for predictor in program.objective.predictors for term in predictor.terms)
-        columns = [t.coefficient for t in terms if t.parameter == label and t.coefficient != 1]
-        return f"{label} (of {columns[0]})" if columns else label
+        return (
+            f"{label} (of {program.coefficients[label]})"
+            if label in program.coefficients
+            else label
+        )
 
     history, reason, message = run(
         objective, bound.parameters, settings, start, callback, 1, bound.undefined_at, describe

@@ -123,6 +123,12 @@ class Program:
         return None
 
     @cached_property
+    def coefficients(self) -> dict[str, sympy.Expr]:
+        """What each parameter multiplies, where that is data."""
+        terms = (term for predictor in self.objective.predictors for term in predictor.terms)
+        return {term.parameter: term.coefficient for term in terms if term.coefficient != 1}
+
+    @cached_property
     def penalty(self) -> DerivedPenalty:
         return DerivedPenalty(pieces_of(self.spec.penalty, self.spec.params), self._constants)
 

@@ -78,9 +78,7 @@ def run(
             raise DivergenceError(message, history, None if settings.batch_size else limit)
     message = messages.ending(result, objective, settings, parameters.labels, goal)
     if reason is Reason.CONVERGED and len(result.stop.entries):
-        names = listed(
-            [(describe or parameters.labels.__getitem__)(j) for j in result.stop.entries]
-        )
+        names = listed(list(map(describe or parameters.labels.__getitem__, result.stop.entries)))
         warning = (
             f"The data cannot determine {names}, as the columns are collinear or there are too "
             "few rows. Predictions are right, but these values are one choice of many. "

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.linear_model import Lasso, LogisticRegression, PoissonRegressor, Ridge
 
 from symgd import Model, SymgdError, SymgdWarning
 
@@ -84,6 +84,17 @@ def test_too_wide_for_a_matrix():
     fit = Model("y = dot(w, x) + b", loss="sse", penalty="0.5*dot(w, w)").fit({"x": x, "y": y})
     assert fit.converged
     np.testing.assert_allclose(fit.params["w"], Ridge(0.5).fit(x, y).coef_, atol=1e-10)
+
+
+def test_wide_lasso_and_too_few_rows():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(60, 1500))
+    data = {"x": x, "y": x[:, :4].sum(axis=1) + random.normal(size=60)}
+    fit = Model("y = dot(w, x) + b", loss="half_mse", penalty="0.05*sum(abs(w))").fit(data)
+    peer = Lasso(0.05, tol=1e-14, max_iter=10**5).fit(*data.values())
+    np.testing.assert_allclose(fit.params["w"], peer.coef_, rtol=1e-5, atol=0)
+    with pytest.warns(SymgdWarning, match="too few rows"):
+        np.testing.assert_allclose(LINE.fit(data).predict(data), data["y"], atol=1e-8)
 
 
 @pytest.mark.parametrize("method", ["sgd", "minibatch"])

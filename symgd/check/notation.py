@@ -126,12 +126,17 @@ CUES = {
     r"|vraisemblance|verosimilitud|правдоподоб",
     "descent": r"minimi[sz]",
     "gradient": r"(gradient(?! descent)|derivative|梯度(?!下降)|导数)[^.。]*$",
-    "absorbed": r"absorb|fold\w* (\w+ ){0,3}into|constant factor|吸收|并入",
-    "symmetric": r"s[iy]mm?[eé]tr|diagonal|covarian|definit\b|definite|[对對対][称稱角]|대칭|симметр",
+    "absorbed": r"(^|[.。])((?!bias|intercept|偏置|截距)[^.。])*?(absorb|constant factor|吸收|并入"
+    r"|(fold|merg|lump)\w* (\w+ ){0,3}(into|with))(?![^.。]{0,20}(bias|intercept|偏置|截距))",
+    "constant": r"[ck]onstant|costante|констант|常数|定数|상수",
+    "symmetric": r"s[iy]mm?[eé]tr|diagonal|covarian|definite?\b|[对對対][称稱角]|대칭|симметр",
     "one example": r"single|(?<!t )\bone (training )?(example|sample|point|row|observation)"
-    r"|stochastic|sgd|单个|一个样本|随机梯度",
+    r"|for the -?th |stochastic|sgd|单个|一个样本|随机梯度",
     "ones": r"column of (all )?(ones|1)|ones column|全为? ?1|一列 ?1",
-    "no intercept": r"augment|(absorb|fold)\w* (\S+ ){0,3}(bias|intercept)|增广",
+    "no intercept": r"augment|(absorb|fold|drop|omit|ignor)\w* (\S+ ){0,3}(bias|intercept)|增广"
+    r"|(bias|intercept)[^.]{0,30}(absorbed|folded|part of)",
+    "up to a constant": r"(ignor\w+|omit\w*|up to) (\w+ ){0,2}(factor|constant)|忽略常数",
+    "condition": r"\b(if|when|whenever|case|si|wenn|falls|если|при)\b|[当若]|如果|のとき",
     "English": r"\b(the|and|with|where|then|that|this)\b",
     "aside": r"\bOLS\b|ordinary|unregulari|unpenali|recall|compare|reduces to|special case"
     r"|普通",

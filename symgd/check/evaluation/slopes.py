@@ -67,9 +67,15 @@ class Slopes(Lookup):
         return (up - down) / (2 * STEP)
 
     def _gradient(self, node: Node, scope: Scope) -> Value:
-        variables = self.variables(node.args[0])
+        body = likeliest(node.args[0])
+        is_at_numbers = body.kind == "call" and len(body.symbols()) == 1 and bool(body.args[2:])
+        if is_at_numbers and not body.has("list", "matrix"):
+            variables = [Node("held", at, name=str(k)) for k, at in enumerate(body.args[1:])]
+            body = body.with_args(body.args[0], *variables)  # as in ∇f(1, 2)
+        else:
+            body, variables = node.args[0], self.variables(body)
         variable = variables[0] if len(variables) == 1 else Node("list", *variables)
-        return self.value(Node("diff", node.args[0], variable), scope)
+        return self.value(Node("diff", body, variable), scope)
 
     def _prime(self, node: Node, scope: Scope) -> Value:
         order, body = 0, node
@@ -87,7 +93,8 @@ class Slopes(Lookup):
         elif len(variables := self.variables(body)) == 1:
             argument, result = variables[0], body
         else:
-            raise Unreadable("a prime does not say which variable it differentiates by")
+            self.trace.doubts.append("a prime does not say which variable it differentiates by")
+            argument, result = Node("list", *variables), body
         for _ in range(order):
             result = Node("diff", result, argument)
         return self.value(result, scope)

@@ -16,8 +16,9 @@ def without_time(chains: list[Chain]) -> list[Chain]:
     """Drop the t of θ^{(t+1)} and θ_t, and the words of θ_new and θ_old, throughout a note."""
     stepped: set[str] = set()
     clocks: set[Clock] = set()
+    used = {name for chain in chains for side in chain.sides[1:] for name in side.tree.names()}
     for chain in chains:
-        _spell_out(chain)
+        _spell_out(chain, used)
         head, step = chain.head, likeliest(chain.sides[:2][-1].tree)
         name = _WHEN.sub("", head.name)
         start = next((node for node in step.symbols() if _WHEN.sub("", node.name) == name), None)
@@ -46,10 +47,15 @@ def without_time(chains: list[Chain]) -> list[Chain]:
     return chains
 
 
-def _spell_out(chain: Chain) -> None:
-    """`θ -= …`, `temp0 := θ_0 - …` and `θ' = θ - …`."""
+def _spell_out(chain: Chain, used: set[str]) -> None:
+    """`θ -= …`, `temp0 := θ_0 - …`, `θ' = θ - …`, and a `Δθ = …` that no update goes on to use."""
     first, second = chain.sides[0], chain.sides[:2][-1]
-    if second.relation in ("-=", "+="):
+    name = first.tree.name
+    if name.startswith("Δ") and name not in used and second.tree.names() & set("αη"):
+        first.tree = Node("symbol", *first.tree.args, name=name[1:], tex=name[1:])
+        for side in chain.sides[1:]:
+            side.tree = total(first.tree, side.tree)
+    elif second.relation in ("-=", "+="):
         step = Node("neg", second.tree) if second.relation == "-=" else second.tree
         second.tree, second.relation = total(first.tree, step), ":="
     elif (right := likeliest(second.tree)).kind == "add":

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from symgd.check import notation
 from symgd.check.limits import MAX_NESTING, OverLimit, Unreadable
 from symgd.check.reading.lexer import Token, learn_words, nesting, tokenize
 from symgd.check.reading.macros import Macros, Piece
@@ -32,6 +33,7 @@ class Chain:
     prose: str = ""  # since the chain before
     lead: str = ""  # the prose just before its passage, if it opens one
     joint: str = ""  # the word or arrow that leads to it
+    is_conditional: bool = False  # an inequality stands just before or after it
     ranges: dict[str, tuple[int, int | None]] = field(default_factory=dict)  # of its free indices
 
     @property
@@ -101,7 +103,8 @@ def _statements(tokens: list[Token]) -> Iterator[tuple[str, list[Token]]]:
     """Split a block where one statement ends and the next begins."""
     current: list[Token] = []
     joint, in_comment = "", False
-    for separators, run in _runs(_without_rule_names(_without_loop_braces(_open_systems(tokens)))):
+    tokens = _without_rule_names(_without_loop_braces(_open_systems(_with_assignments(tokens))))
+    for separators, run in _runs(tokens):
         kinds = [token.kind for token in separators]
         words = [token.text for token in separators if token.kind == "BREAK"]
         related = _has_relation(run)
@@ -202,6 +205,20 @@ def _runs(tokens: list[Token]) -> Iterator[tuple[list[Token], list[Token]]]:
         separators.append(token)
     if run:
         yield separators, run
+
+
+def _with_assignments(tokens: list[Token]) -> list[Token]:
+    """The arrow of `w → w - …`, `w ↦ w - …` or `w <- w - …` is an assignment."""
+    texts = [token.text for token in tokens]
+    result = list(tokens)
+    for at in reversed([at for at, text in enumerate(texts) if text in ("⇒", "↦", "<")]):
+        end = at + 1 + (texts[at] == "<")
+        for size in (1, 5):  # w, or w_{j}
+            name, after = texts[max(0, at - size) : at], texts[end : end + size + 1]
+            is_first = at == size or (at > size and tokens[at - size - 1].kind in _SEPARATORS)
+            if is_first and after in ([*name, "+"], [*name, "-"]) and name[0] in notation.WEIGHTS:
+                result[at:end] = [Token("RELATION", ":=", tokens[at].line)]
+    return result
 
 
 def _open_systems(tokens: list[Token]) -> list[Token]:

@@ -57,6 +57,8 @@ class Reader(Scripts):
             negative = term.kind == "term" and term.name.count("-") % 2 == 1
             body = term.args[0] if term.kind == "term" else term
             terms.append((negative, list(self._units(factors(body)))))
+        if isinstance(last := terms[-1][1][-1], Prefix) and last.kind == "derivative":
+            terms[-1][1].append(Operand(OBJECTIVE))  # ∇_w on its own
         return add_terms(terms)
 
     def _units(self, looks: Sequence[Node]) -> Iterator[Unit]:
@@ -204,7 +206,7 @@ class Reader(Scripts):
         node, by, outer = self._symbol(base, scripts)
         if node.name.lower() in ("grad", "gradient") and not scripts and following == OMITTED:
             return Operand(Node("gradient", OBJECTIVE))
-        if base.name == "D" and by:
+        if by and base.name not in self.known.functions:
             return Operand(_differentiate(by, OBJECTIVE))
         readings = []
         for is_call in self._call_readings(node, following, outer):

@@ -40,14 +40,18 @@ class Remarks:
         for at, chain in enumerate(chains):
             for side in chain.sides:
                 self._learn_from(side.tree)
-            self._learn_size(chains[at - 1], chain)
+            before = chains[max(0, at - 1)]
+            self._learn_size(before, chain)
             if _is_range(chain):
                 _attach_range(chain, chains[max(0, at - 2) : at], chains[at + 1 : at + 2])
             elif _states_symmetry(chain):
                 self._cues["symmetric"] = True
             elif chain.is_equation or _states_an_objective(chain.head):
                 equations.append(chain)
-            if _is_unnamed_gradient(chain):
+            elif chain.sides[-1].relation in set("<>≤≥") and chain.head.name not in self.positive:
+                for other in chains[max(0, at - 1) : at + 2]:
+                    other.is_conditional = True
+            if _is_unnamed_gradient(chain, before):
                 last = chain.sides[-1]
                 name = replace(last, tree=Node("name", name="gradient"))
                 equations.append(replace(chain, sides=[name, replace(last, relation=UNNAMED)]))
@@ -104,14 +108,19 @@ def _states_an_objective(look: Node) -> bool:
     return first.name.endswith(("min", "max", "arg")) and look.has("sub")
 
 
-def _is_unnamed_gradient(chain: Chain) -> bool:
-    """After words such as "the gradient is": a displayed formula with no `=`, or `g = …`."""
+def _is_unnamed_gradient(chain: Chain, before: Chain) -> bool:
+    """After "the gradient is" or "∂J/∂w is": a formula with no `=`, or `g = …`."""
     is_bare = len(chain.sides) == 1 and chain.lead.rstrip(" ").endswith("\n")
     is_g = len(chain.sides) == 2 and chain.is_equation and chain.head.name in ("g", "G")
     formula = chain.sides[-1].tree
-    has_derivative = any(node.name in ("∂", "∇") for node in formula.walk())
     is_announced = (is_bare or is_g) and mentions(chain.lead.strip()[-60:], "gradient")
-    return is_announced and not has_derivative and len(letters(formula)) > 2
+    if not (chain.sides[1:] or before.sides[1:]) and _has_derivative(before.head):
+        is_announced |= chain.lead.strip(" :\n") in ("is", "equals", "is given by", "为", "是")
+    return is_announced and not _has_derivative(formula) and len(letters(formula)) > 2
+
+
+def _has_derivative(look: Node) -> bool:
+    return any(node.name in ("∂", "∇") for node in look.walk())
 
 
 def _is_range(chain: Chain) -> bool:

@@ -52,8 +52,10 @@ class Scripts:
         return Node("symbol", *indices, name=name, tex=tex), by, outer
 
     def _is_partial(self, name: str, label: list[str], look: Node) -> bool:
-        """f_x for a function f(x, y), and D_m for the loss."""
-        if name == "D":
+        """f_x for a function f(x, y), and D_m, grad_w or g_w for the loss."""
+        if name == "g" and name not in self.known.functions:
+            return look.name in notation.WEIGHTS
+        if name in ("D", "grad"):
             return len(label) == 1 and label[0] not in ("i", "j", "k")
         arguments = self.known.functions.get(name, set())
         is_hypothesis = name in ("h", "f") and look.name in notation.WEIGHTS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import decimal
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -180,6 +181,16 @@ class Trial:
         if self.is_trivial and self.trace.doubts and not self.right.has("diff", "number"):
             raise Unreadable(self.trace.doubts[0])
         return Finding(CORRECT)
+
+    def holds_on_a_branch(self) -> bool:
+        """Whether a formula with no kink of its own is right on one side of the other's."""
+        if not self.trace.branches or any(k in self.right.walk() for k, _ in self.trace.branches):
+            return False
+        agreed = 0
+        for point in itertools.islice(trial_points(self.shapes), 14):
+            with contextlib.suppress(ArithmeticError, Unreadable):
+                agreed += not any(map(self._try, self.samples(point)))
+        return agreed > 1
 
     def _try(self, sample: Sample) -> Finding | None:
         try:

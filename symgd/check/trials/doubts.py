@@ -26,6 +26,8 @@ def doubts(
             name
         ):
             yield f"the note does not define {name}"
+        if name.startswith("Δ"):
+            yield f"it may be an approximation for a small {name}"
     yield from shapes.doubts
     numbers = (node.name for tree in (left, right) for node in tree.walk() if node.kind == "number")
     if is_close and any(len(number.partition(".")[2]) > 1 for number in numbers):

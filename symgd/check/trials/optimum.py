@@ -14,7 +14,7 @@ from symgd.check.evaluation.lookup import Trace
 from symgd.check.evaluation.points import Address, Point
 from symgd.check.evaluation.values import STEP, Misfit
 from symgd.check.limits import MAX_PARAMETERS, Unreadable
-from symgd.check.tree import ALL_ROWS, Node
+from symgd.check.tree import ALL_ROWS, ZERO, Node
 from symgd.check.trials.compare import Sample, Trial
 
 Numbers = dict[Address, Decimal]
@@ -76,7 +76,9 @@ def at_settings(trial: Trial, point: Point) -> None:
         ):
             places, numbers = evaluator.places(name, name, scope), evaluator.value(value, scope)
             addresses = np.ravel(places).sum() if values.is_array(places) else places
-            if len(addresses) == np.size(numbers):
+            if value == ZERO:
+                point.numbers.update(dict.fromkeys(addresses, numbers))
+            elif len(addresses) == np.size(numbers):
                 point.numbers.update(zip(addresses, np.ravel(numbers), strict=True))
 
 

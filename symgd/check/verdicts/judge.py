@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from symgd.check import notation
 from symgd.check.diagnosis.diagnose import diagnose
+from symgd.check.diagnosis.repair import find_repair
 from symgd.check.evaluation.readings import Readings
 from symgd.check.limits import Unreadable
 from symgd.check.reading.layout import UNREADABLE, Chain, Side
@@ -44,6 +45,7 @@ _HEDGED = {
     "≈": "an approximation or a proportion is not checked",
     UNNAMED: "this equals no derivative of the loss. Put ∂J/∂w = before it, to have it diagnosed",
 }
+_SCALED = "it is off by a constant, which the text may allow"
 
 
 class Judge:
@@ -59,6 +61,9 @@ class Judge:
         self.recent: tuple[str, ...] = ()  # the names defined so far, latest first
         self.is_renewing = False  # a name has been given a new meaning since the last claim
         self.settings: dict[Node, Node] = {}
+        self.derived: set[Node] = set()  # the derivatives that have had a right formula
+        self.just_set: set[str] = set()  # the names given numbers since the last claim
+        self.assumption: Side | None = None  # such as Σx = 0, which no random point satisfies
         self.has_moved = False  # a worked example has gone on from its first numbers
         self.readings = Readings()
         self.solver = Solver()
@@ -75,7 +80,7 @@ class Judge:
 
     def run(self) -> list[Claim]:
         for chain, role, definitions, sides in self.statements:
-            self.chain = chain
+            self.chain, count = chain, len(self.claims)
             for side in sides:
                 side.tree = self._with_objective(side.tree)
             for definition, side in definitions:
@@ -88,6 +93,10 @@ class Judge:
                 self._steps(sides)
             elif len(sides) > 1:
                 self._equation(sides)
+            verdicts = {claim.verdict for claim in self.claims[count:]}
+            self.just_set = set() if verdicts else self.just_set
+            if verdicts == {CORRECT} and chain.head.has(*DERIVATIVES):
+                self.derived.add(chain.head)
             self.has_moved |= role == Role.UPDATE and not sides[-1].tree.names()
         return sorted(self.claims, key=lambda claim: (claim.cell or 0, claim.line or 0))
 
@@ -114,6 +123,9 @@ class Judge:
             self.settings[name] != given[name] for name in given.keys() & self.settings
         )
         self.settings = self.settings | given
+        self.just_set |= {name.name for name in given}
+        if any(name.name.endswith(notation.BAR) for name in given) and sides[-1].tree == ZERO:
+            self.assumption = sides[-1]
 
     def _with_objective(self, tree: Node) -> Node:
         """Say what `dw` is the derivative of."""
@@ -141,6 +153,8 @@ class Judge:
         is_under_way = self.solver.premise or self.solver.has_begun
         if is_under_way and [loss.name for loss in self.context.objectives()[:1]] == [name]:
             self.fault, self.wrong_derivatives, self.solver = None, {}, Solver()
+        if any(name in head.names() for head in self.derived):
+            self.derived = set()
 
     def _restate(self, new: Definition, side: Side) -> bool:
         """Judge a second formula for a name. Returns whether it replaces the first."""
@@ -233,6 +247,31 @@ class Judge:
             return Finding(UNCHECKED, "the sides differ, and in symbols that nothing relates")
         if not finding.holds and side.relation in _HEDGED:
             return Finding(UNCHECKED, _HEDGED[side.relation])
+        return self._as_special_case(finding) if finding.verdict == WRONG else finding
+
+    def _as_special_case(self, finding: Finding) -> Finding:
+        """A line that is false in general may be meant under a condition that the note states."""
+        trial, context = finding.trial, self.context
+        if trial is None or finding.misfit:
+            return finding
+        if self.just_set and context.test(trial.left, trial.right, at_settings).holds:
+            if self.just_set & self.note.parameters:
+                return Finding(UNCHECKED, "it holds only at the values that the note has just set")
+            return Finding(CORRECT, "at the values that the note sets")
+        is_case = self.chain.is_conditional or mentions(self.chain.prose[-80:], "condition")
+        if is_case and trial.holds_on_a_branch():
+            return Finding(UNCHECKED, "it holds on one side of a kink only, which may be meant")
+        is_scaled = mentions(self.chain.prose, "up to a constant")
+        is_repeated = trial.left in self.derived and len(self.chain.prose.split()) > 2
+        if is_scaled or is_repeated or self.assumption:
+            repair = find_repair(trial)
+            mistake = repair.mistake if repair else ""
+            if is_scaled and mistake == "factor":
+                return Finding(UNCHECKED, _SCALED)
+            if is_repeated and not repair:
+                return Finding(UNCHECKED, "it is unlike the first formula, so the loss may be new")
+            if self.assumption and mistake not in ("factor", "sign"):
+                return Finding(UNCHECKED, f"it may rest on line {self.assumption.line}")
         return finding
 
     def _after_a_lapse(
@@ -271,14 +310,21 @@ class Judge:
         first = len(self.claims)
         self._steps(sides, expected)
         claim = self.claims[first] if self.claims[first:] else None
-        if claim and notation.ABSORBABLE in claim.message and self.note.says("absorbed"):
+        if claim is None or notation.ABSORBABLE not in claim.message:
+            return
+        if self.note.says("absorbed"):
             self.claims[first] = Claim(
                 CORRECT, "the rate absorbs a constant", claim.line, claim.cell
             )
+        elif mentions(self.chain.prose, "constant"):
+            self.claims[first] = Claim(UNCHECKED, _SCALED, claim.line, claim.cell)
 
     def _equation(self, sides: list[Side]) -> None:
         if sides[0].tree == ZERO:
             sides = [*sides[1:], replace(sides[0], relation="=", line=sides[-1].line)]
+        if likeliest(sides[-1].tree).kind in DERIVATIVES and not sides[0].tree.has(*DERIVATIVES):
+            self._steps(sides)  # at the optimum, any multiple of a gradient would pass for it
+            return
         head = sides[0].tree
         zero = next((at for at, side in enumerate(sides) if side.tree == ZERO), 0)
         if not (head.has(*DERIVATIVES) or head.kind in (UNREADABLE, "call")):
@@ -309,3 +355,5 @@ class Judge:
                 finding = direct if direct and direct.holds else finding
             if finding:
                 self._record(side, finding)
+            elif self.solver.premise is side and previous.tree.names() & notation.FEATURES:
+                self.assumption = side

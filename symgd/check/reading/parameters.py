@@ -20,7 +20,7 @@ def find_parameters(chains: list[Chain], variables: set[str]) -> set[str]:
     named = {head.name for chain in chains if (head := head_symbol(chain.head))}
     is_calculus = "x" in variables and variables - named <= set("xyz")
     usual = set() if is_calculus else notation.WEIGHTS | set("acm")
-    if variables & set("θβw"):
+    if variables & set("θβwmxc"):
         usual -= {"W"}  # it weighs the examples
     products = ([f.name for f in node.args] for node in nodes_of(chains) if node.kind == "mul")
     if not any(factors in (["m", "x"], ["m", "X"]) for factors in products):

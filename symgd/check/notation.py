@@ -132,6 +132,8 @@ CUES = {
     "symmetric": r"s[iy]mm?[eé]tr|diagonal|covarian|definite?\b|[对對対][称稱角]|대칭|симметр",
     "one example": r"single|(?<!t )\bone (training )?(example|sample|point|row|observation)"
     r"|for the -?th |stochastic|sgd|单个|一个样本|随机梯度",
+    "implied sum": r"einstein|repeated ind|\bsum(med|ming) (\w+ )?over|爱因斯坦|省略求和"
+    r"|\bsum\w* [^.]{0,40}(impli|understood|omitted)|(impli|omit|drop)\w* (the )?sum",
     "ones": r"column of (all )?(ones|1)|ones column|全为? ?1|一列 ?1",
     "no intercept": r"augment|(absorb|fold|drop|omit|ignor)\w* (\S+ ){0,3}(bias|intercept)|增广"
     r"|(bias|intercept)[^.]{0,30}(absorbed|folded|part of)",

@@ -36,6 +36,20 @@ SLIPS = {
     + "The ⟦2|intercept⟧ is absorbed. "
     + r"$$w := w + \eta \sum_i x_i (y_i - w x_i - b)$$",
     "one label": r"$$L = (p - y)^2$$ When $y = 1$, $$\partial_p L = 2 (p ⟦-|+⟧ 1)$$",
+    "loss by its word": "The cost: " + LOSS + rf"$$\partial Cost / \partial w = ⟦-|⟧{SLOPE}$$",
+    "prediction by substitution": r"""$$L = \sum_i (y_i - \hat y_i)^2$$
+        $$L = \sum_i (y_i - (w x_i + b))^2$$ $$\partial_b L = ⟦-|⟧2 \sum_i (y_i - \hat y_i)$$""",
+    "numbered in front": rf"$$(1) {LOSS[2:]} $$(2) \partial_w L = ⟦-|⟧{SLOPE}$$",
+    "formula in pieces": r"""$p_i$ = $w$ $\cdot$ $x_i$ + $b$ predicts. $$L = \sum_i (p_i - y_i)^2$$
+        $$\partial_b L = ⟦2|⟧\sum_i (p_i - y_i)$$""",
+    "both cases": r"""$$J(w) = \sum_i (w^T x_i - y_i)^2 + W^T W$$
+        $$\nabla_w J = 2 X^T (XW - Y) ⟦+|-⟧ 2W$$""",
+    "y inside the model": r"""$$h(x) = y = w x$$ $$L = \sum_i (h(x_i) - y_i)^2$$
+        $$\partial_w L = ⟦|-⟧2 \sum_i (h(x_i) - y_i) x_i$$""",
+    "y before the model": r"""$$Y = f(x) = \sigma(w x)$$ $$L = \sum_i Y_i \log f(x_i)$$
+        $$\partial_w L = \sum_i Y_i ⟦(1 - f(x_i))|⟧ x_i$$""",
+    "y beside the true y": r"""$$y(x) = w x$$ $$L = \sum_i (y(x_i) - y_{true}^{(i)})^2$$
+        $$\partial_w L = ⟦2|⟧\sum_i (y(x_i) - y_{true}^{(i)}) x_i$$""",
     "at a point": r"$$f(x, y) = x^2 y$$ $$\nabla f(3, 3) = (18, ⟦9|6⟧)$$",
 }
 
@@ -66,13 +80,34 @@ def test_a_slip_is_found_in_any_spelling(check_text, note):
             r"\def\d{\c\c\c\c\c\c\c\c\c\c} $$\frac{d}{dx} \d\d\d\d\d\d\d\d\d\d = 1$$",
             "20,000 symbols",
         ),
+        (
+            r"$$L = \frac1n \sum_i (w x_i - y_i)^2$$ $$w := w - \eta \frac2n (w x - y) \cdot x$$",
+            "implied",
+        ),
+        (LOSS + r"Summed over the rows: $$\partial_b L = 2 (w x_i + b - y_i)$$", "implied"),
+        (
+            r"$$h(x) = w x$$ $$y = h(x)$$ $$L = (h(x) - y)^2$$ $$\partial_w L = 7 (h(x) - y)$$",
+            "both sides are zero",
+        ),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_line_that_may_be_meant_otherwise_is_unchecked(check_text, note, reason):
     report = check_text(note)
     assert report.verdict == "unchecked", report
     assert reason in report.claims[-1].message
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(2, "correct"), (3, "unchecked")])
+def test_labelled_derivatives_in_double_backticks(check_text, factor, verdict):
+    note = "```math\nL(w) = \\|Xw - y\\|^2\n```\n*Gradient*: ``2 X^T (Xw - y)``\n\n"
+    report = check_text(note + f"*Hessian*: ``{factor} X^T X``")
+    assert [claim.verdict for claim in report.claims] == ["correct", verdict]
+
+
+def test_a_formula_that_goes_on_in_words_is_not_judged(check_text):
+    report = check_text(LOSS + r"So $\partial_b L$ = $-2$ times the sum of the residuals.")
+    assert not report.claims
 
 
 def test_a_layer_takes_the_sizes_that_the_note_gives(check_text):

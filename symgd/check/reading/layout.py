@@ -103,6 +103,10 @@ def _statements(tokens: list[Token]) -> Iterator[tuple[str, list[Token]]]:
     """Split a block where one statement ends and the next begins."""
     current: list[Token] = []
     joint, in_comment = "", False
+    kinds = [token.kind for token in tokens]
+    is_numbered = kinds[:3] == ["OPEN", "NUMBER", "CLOSE"] and "RELATION" in kinds
+    if is_numbered and kinds[3] in ("NAME", "FRAC", "OPERATOR", "BREAK"):
+        tokens = tokens[3:]  # the equation's number, written before it
     tokens = _without_rule_names(_without_loop_braces(_open_systems(_with_assignments(tokens))))
     for separators, run in _runs(tokens):
         kinds = [token.kind for token in separators]

@@ -58,7 +58,12 @@ def with_model_apart(chains: list[Chain], parameters: set[str]) -> Iterator[Chai
     """In `y = mx + b` the y is the prediction, though the loss uses y for the data."""
     heads = {head.name for chain in chains if (head := head_symbol(chain.head))}
     differences = _differences(chains)
+    bodies = (side.tree for c in chains if head_symbol(c.head) for side in c.sides[1:2])
+    losses = {
+        frozenset(b.names()) for b in bodies if b.has("pow", "function") and not b.has(*DERIVATIVES)
+    }
     for chain in chains:
+        _drop_target(chain, losses)
         head = head_symbol(chain.head)
         body = likeliest(chain.sides[:2][-1].tree)
         is_model = body.names() & parameters and not body.has("list", "matrix", *DERIVATIVES)
@@ -88,6 +93,18 @@ def with_model_apart(chains: list[Chain], parameters: set[str]) -> Iterator[Chai
             )
         if has_noise:
             yield _equation(chain, noise, total(head, negated(model)))
+
+
+def _drop_target(chain: Chain, losses: set[frozenset[str]]) -> None:
+    """`h(x) = y = θᵀx` does not define y, if a loss compares h with it."""
+    names = [head.name for side in chain.sides[:-1][:2] if (head := head_symbol(side.tree))]
+    targets = notation.TARGETS.intersection(names)
+    is_pair = len(set(names)) == 2 and len(targets) == 1
+    if is_pair and any(
+        loss >= set(names) and loss & notation.TARGETS == targets for loss in losses
+    ):
+        del chain.sides[names.index(min(targets))]
+        chain.sides[0].relation = ""
 
 
 def _differences(chains: list[Chain]) -> set[tuple[frozenset[str], frozenset[str], bool]]:

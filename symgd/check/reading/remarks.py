@@ -9,7 +9,7 @@ from symgd.check import notation
 from symgd.check.reading.axes import is_target
 from symgd.check.reading.layout import Chain
 from symgd.check.reading.vocabulary import factors, items, letters, unwind
-from symgd.check.tree import Node, integer
+from symgd.check.tree import TWO, Node, integer
 
 UNNAMED = "is"  # the relation between "the gradient" in prose and a formula
 
@@ -51,9 +51,9 @@ class Remarks:
             elif chain.sides[-1].relation in set("<>≤≥") and chain.head.name not in self.positive:
                 for other in chains[max(0, at - 1) : at + 2]:
                     other.is_conditional = True
-            if _is_unnamed_gradient(chain, before):
+            if derivative := _announced_derivative(chain, before):
                 last = chain.sides[-1]
-                name = replace(last, tree=Node("name", name="gradient"))
+                name = replace(last, tree=derivative)
                 equations.append(replace(chain, sides=[name, replace(last, relation=UNNAMED)]))
             if chain.sides[-1].relation == "∈":
                 self._learn_set(chain.head, chain.sides.pop().tree)
@@ -108,15 +108,23 @@ def _states_an_objective(look: Node) -> bool:
     return first.name.endswith(("min", "max", "arg")) and look.has("sub")
 
 
-def _is_unnamed_gradient(chain: Chain, before: Chain) -> bool:
-    """After "the gradient is" or "∂J/∂w is": a formula with no `=`, or `g = …`."""
+def _announced_derivative(chain: Chain, before: Chain) -> Node | None:
+    """After "the gradient is", "Hessian:" or "∂J/∂w is": a formula with no `=`, or `g = …`."""
     is_bare = len(chain.sides) == 1 and chain.lead.rstrip(" ").endswith("\n")
     is_g = len(chain.sides) == 2 and chain.is_equation and chain.head.name in ("g", "G")
     formula = chain.sides[-1].tree
     is_announced = (is_bare or is_g) and mentions(chain.lead.strip()[-60:], "gradient")
     if not (chain.sides[1:] or before.sides[1:]) and _has_derivative(before.head):
         is_announced |= chain.lead.strip(" :\n") in ("is", "equals", "is given by", "为", "是")
-    return is_announced and not _has_derivative(formula) and len(letters(formula)) > 2
+    label = (
+        "" if chain.sides[1:] else chain.lead.rstrip().rpartition("\n")[2].strip("#*_-: ").lower()
+    )
+    is_announced |= label in ("gradient", "hessian")
+    if not is_announced or _has_derivative(formula) or len(letters(formula)) <= 2:
+        return None
+    if label == "hessian":
+        return Node("sup", Node("operator", name="∇"), TWO)
+    return Node("name", name="gradient")
 
 
 def _has_derivative(look: Node) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from symgd.check.limits import MAX_FILE_BYTES, MAX_TEXT
@@ -25,6 +25,8 @@ _OPENER = re.compile(
 _CLOSERS = {"$`": "`$", r"\(": r"\)", r"\[": r"\]", r"\\(": r"\\)", r"\\[": r"\\]"}
 _INLINE = re.compile(r"(?:[^$\\\n]|\\.|\n(?![ \t]*\n))++\$", re.DOTALL)
 _PRICE = re.compile(r"\d[\d,.]*[kKM]?[\s,.;:)/-][^\\=^_]*[\s(/-]\$|\d[^\\=^_]*\$\d")
+_GOES_ON = re.compile(r"[-+*/·×^(\d]|(?:[b-z]|times|plus|minus|over|of|\w+ed by)\b|[乘除加减]")
+_DOCUMENTER = re.compile(r"(?<!`)``([^`$]+)``(?!`)")  # inline mathematics, in Julia's manuals
 _LATEX_HIDDEN = re.compile(
     r"\\begin\{(verbatim|lstlisting|minted|comment|tikzpicture)\}.*?(?:\\end\{\1\}|\Z)"
     r"|\\verb(\W)[^\n]*?\2|\\end\{document\}.*|(?P<kept>\\[\\%])|%[^\n]*",
@@ -67,8 +69,25 @@ def read_passages(path: Path) -> list[Passage]:
     return [
         passage
         for cell, part in parts
-        for passage in find_passages(part, cell, latex=suffix in LATEX_SUFFIXES)
+        for passage in _joined(find_passages(part, cell, latex=suffix in LATEX_SUFFIXES))
     ]
+
+
+def _joined(passages: Iterator[Passage]) -> Iterator[Passage]:
+    """Make one formula of `$h$ = $a$ + $b$`, unless part of it is left out in the prose."""
+    parts: list[Passage] = []
+    for passage in passages:
+        link = passage.prose.strip(" ")
+        is_open = parts[1:] or (parts and link == "=")
+        if is_open and passage.text and not passage.stray and link in ("", *"=+-*/"):
+            parts.append(passage)
+            continue
+        if parts[1:] and not _GOES_ON.match(link):
+            rest = "".join(part.prose + part.text for part in parts[1:])
+            parts = [replace(parts[0], text=parts[0].text + rest)]
+        yield from parts
+        parts = [passage]
+    yield from parts
 
 
 def _markdown_cells(text: str, path: Path) -> list[tuple[int | None, str]]:
@@ -83,6 +102,8 @@ def _markdown_cells(text: str, path: Path) -> list[tuple[int | None, str]]:
 
 
 def find_passages(text: str, cell: int | None = None, *, latex: bool = False) -> Iterator[Passage]:
+    if not latex and "```math" in text and "$" not in text:
+        text = _DOCUMENTER.sub(r"\\(\1\\)", text)
     text = _hide(_LATEX_HIDDEN, text) if latex else _hide(_MARKDOWN_HIDDEN, _without_fences(text))
     position = prose_start = 0
     line = 1

@@ -18,6 +18,7 @@ from symgd.check.tree import (
     head_symbol,
     integer,
     likeliest,
+    neighbours,
     number,
     symbol,
 )
@@ -129,16 +130,24 @@ def unify_names(chains: list[Chain], declared: set[str]) -> None:
     by_key = {_key(name): name for name in sorted(defined)}
     aliases = {name: by_key[_key(name)] for name in used - defined if _key(name) in by_key}
     aliases |= {name: "y" for name in used - defined if re.fullmatch("[yY]_(true|actual)", name)}
+    if "y" in defined and "y" in aliases.values() and PREDICTION not in map(_key, used):
+        aliases["y"] = PREDICTION  # beside y_true, a plain y is the model
     stacks = {
         name for name in used & set("AZaz") - defined - declared if name.swapcase() in defined
     }
     aliases |= {name: name.swapcase() for name in stacks if "X" in used}  # A stacks the a^{(i)}
+    aliases |= dict(_losses_by_word(chains, used - defined - aliases.keys()))
     aliases |= dict(_estimates(used, variables))
     aliases |= dict(_other_alphabet(chains, variables))
     by = [node.args[1].name for node in nodes_of(chains) if node.kind == "diff"]
     uses = [node.name for node in nodes_of(chains) if node.kind == "symbol"]
     slips = {name for name in variables & set("wWθΘ") if by.count(name) == uses.count(name)}
     aliases |= {name: name.swapcase() for name in slips if name.swapcase() in used}  # ∂J(W)/∂w
+    pairs = neighbours(side.tree for chain in chains for side in chain.sides)
+    plain = {(left.name, right.name) for left, is_transposed, right in pairs if not is_transposed}
+    is_last = ("X", "W") in plain and "W" not in {left for left, _ in plain} | declared
+    if "w" in variables and is_last:
+        aliases |= {"w": "w", "W": "w"}  # the same weights, in capitals beside the matrices
     if "φ" in by and not any(n.kind == "call" and n.args[0].name == "φ" for n in nodes_of(chains)):
         aliases["φ"] = "ϕ"  # a coefficient or a phase, not the features
     hypothesis = next((name for name in ("h", "f") if name in defined), None)
@@ -182,6 +191,19 @@ def unify_names(chains: list[Chain], declared: set[str]) -> None:
     for chain in chains:
         for side in chain.sides:
             side.tree = side.tree.rewrite(rename)
+
+
+def _losses_by_word(chains: list[Chain], undefined: set[str]) -> Iterator[tuple[str, str]]:
+    """After "the cost is J = …", the Cost of ∂Cost/∂w is J, if the note has no other loss."""
+    losses = [c for c in chains if c.is_equation and "y" in c.sides[1].tree.names()]
+    losses = [chain for chain in losses if head_symbol(chain.head) and not is_update(chain)]
+    names = {chain.head.symbols()[0].name for chain in losses}
+    if len(names) != 1:
+        return
+    words = set(re.findall("cost|loss|error", losses[0].prose[-100:].lower()))
+    for name in undefined:
+        if words == {name.lower()} and not any(name in c.sides[-1].tree.names() for c in losses):
+            yield name, min(names)
 
 
 def _estimates(used: set[str], variables: set[str]) -> Iterator[tuple[str, str]]:

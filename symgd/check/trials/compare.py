@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symgd.check import notation
 from symgd.check.evaluation import values
 from symgd.check.evaluation.evaluate import Computer, Evaluator
 from symgd.check.evaluation.lookup import Beliefs, Malformed, Trace
@@ -180,6 +181,9 @@ class Trial:
             raise Unreadable("found no point at which both sides are defined")
         if self.is_trivial and self.trace.doubts and not self.right.has("diff", "number"):
             raise Unreadable(self.trace.doubts[0])
+        is_vacuous = self.is_trivial and not self.place and self.left.has(*DERIVATIVES)
+        if is_vacuous and self.right.names() & self.shapes.definitions.keys() & notation.TARGETS:
+            raise Unreadable("both sides are zero, as one letter names the model and the data")
         return Finding(CORRECT)
 
     def holds_on_a_branch(self) -> bool:

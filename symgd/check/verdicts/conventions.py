@@ -1,23 +1,33 @@
-"""Names that every reader knows, and that a note may therefore use without defining."""
+"""What every reader knows or infers, and a note may therefore leave unsaid."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 
-from symgd.check.reading.note import Note
-from symgd.check.tree import ALL_ROWS, Definition, Node, negated, product, symbol, total
+from symgd.check.evaluation.shapes import Shapes
+from symgd.check.reading.note import Note, Role
+from symgd.check.reading.remarks import mentions
+from symgd.check.reading.spelling import PREDICTION, nodes_of
+from symgd.check.tree import (
+    ALL_ROWS,
+    EXAMPLE,
+    Definition,
+    Node,
+    free_symbols,
+    likeliest,
+    negated,
+    product,
+    symbol,
+    total,
+)
 
 
 def customary_definitions(note: Note) -> dict[str, Definition]:
     used = {name for chain in note.chains for side in chain.sides for name in side.tree.names()}
-    calls = {
-        n.args[0].name
-        for chain in note.chains
-        for side in chain.sides
-        for n in side.tree.walk()
-        if n.kind == "call"
-    }
-    found = {}
+    calls = {node.args[0].name for node in nodes_of(note.chains) if node.kind == "call"}
+    found = {model.symbol.name: model for model in _substituted_predictions(note)}
     for name in used:
         head = Node("symbol", name=name, tex=name)
         if name in calls and (name == "σ" or (name == "g" and note.says("sigmoid"))):
@@ -31,6 +41,39 @@ def customary_definitions(note: Note) -> dict[str, Definition]:
             call = Node("call", head, *map(symbol, dict.fromkeys([first, second])))
             found[name] = Definition(call, _spread(first, second, "mean"), 0)
     return found
+
+
+def with_implied_sum(right: Node, shapes: Shapes, prose: str) -> Node:
+    """A formula summed over the examples, if words or a product of whole columns may mean that."""
+    rows = (index for node in free_symbols(right) for index in node.args if index.name == EXAMPLE)
+    row = next(rows, None)
+    if not (mentions(prose, "implied sum") or (row is None and "x" in right.names())):
+        return right
+    span = (row, *ALL_ROWS[1:]) if row else ALL_ROWS
+    terms = right.args if right.kind == "add" else (right,)
+    return total(*(Node("sum", term, *span) if shapes.is_single(term) else term for term in terms))
+
+
+def _substituted_predictions(note: Note) -> Iterator[Definition]:
+    """A loss in ŷ, and then the same loss with a formula in its place, say what ŷ is."""
+    chains = (c for c, role in zip(note.chains, note.roles, strict=True) if role == Role.DEFINITION)
+    forms = [(chain.head, side) for chain in chains for side in chain.sides[1:]]
+    for (head, before), (again, after) in pairwise(forms):
+        if head == again and len(changes := set(_changes(before.tree, after.tree))) == 1:
+            old, new = changes.pop()
+            is_model = new.names() & note.parameters and not new.names() & {"y", PREDICTION}
+            if old.name == PREDICTION and is_model:
+                yield Definition(old, new, after.line)
+
+
+def _changes(before: Node, after: Node) -> Iterator[tuple[Node, Node]]:
+    """The smallest parts in which two formulas differ."""
+    before, after = likeliest(before), likeliest(after)
+    if (before.kind, before.name, len(before.args)) != (after.kind, after.name, len(after.args)):
+        yield before, after
+        return
+    for pair in zip(before.args, after.args, strict=True):
+        yield from _changes(*pair)
 
 
 def _spread(first: str, second: str, kind: str) -> Node:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from itertools import pairwise
 
@@ -14,6 +15,7 @@ from symgd.check.reading.layout import UNREADABLE, Chain, Side
 from symgd.check.reading.meaning import OBJECTIVE
 from symgd.check.reading.note import Note, Role
 from symgd.check.reading.remarks import UNNAMED, mentions
+from symgd.check.reading.spelling import is_update
 from symgd.check.report import CORRECT, UNCHECKED, WRONG, Claim
 from symgd.check.tree import (
     DERIVATIVES,
@@ -29,9 +31,9 @@ from symgd.check.tree import (
     product,
     total,
 )
-from symgd.check.trials.compare import Context, Finding
+from symgd.check.trials.compare import Context, Finding, Trial
 from symgd.check.trials.optimum import at_settings
-from symgd.check.verdicts.conventions import customary_definitions
+from symgd.check.verdicts.conventions import customary_definitions, with_implied_sum
 from symgd.check.verdicts.definitions import (
     is_another_thing,
     is_new_definition,
@@ -252,6 +254,8 @@ class Judge:
     def _as_special_case(self, finding: Finding) -> Finding:
         """A line that is false in general may be meant under a condition that the note states."""
         trial, context = finding.trial, self.context
+        if trial and self._holds_if_summed(trial):
+            return Finding(UNCHECKED, "it holds only if a sum over the examples is implied")
         if trial is None or finding.misfit:
             return finding
         if self.just_set and context.test(trial.left, trial.right, at_settings).holds:
@@ -273,6 +277,15 @@ class Judge:
             if self.assumption and mistake not in ("factor", "sign"):
                 return Finding(UNCHECKED, f"it may rest on line {self.assumption.line}")
         return finding
+
+    def _holds_if_summed(self, trial: Trial) -> bool:
+        right, left = likeliest(trial.right), trial.left
+        if (summed := with_implied_sum(right, trial.shapes, self.chain.prose)) == right:
+            return False
+        if is_update(self.chain):
+            with contextlib.suppress(Unreadable):
+                left = expected_update(self.context, self.chain.head, summed)
+        return self.context.test(left, summed).holds
 
     def _after_a_lapse(
         self, previous: Side, side: Side, finding: Finding, is_blamed: bool

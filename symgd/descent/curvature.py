@@ -28,6 +28,11 @@ class Curvature(Protocol):
         """(H + diag(damping))⁺·vector among the `free` entries, and zero in the others."""
 
 
+def entries_in(free: Array | None, size: int) -> Array:
+    """The positions that a mask marks. None marks them all."""
+    return np.arange(size) if free is None else np.flatnonzero(free)
+
+
 def _inverse_cholesky(matrix: Array) -> Array | None:
     """W with W·Wᵀ = matrix⁻¹, or None if that would not be accurate."""
     try:
@@ -108,7 +113,7 @@ class DenseCurvature:
 
     def tangled(self, free: Array | None) -> Array:
         """The entries that can move, together, without changing any prediction."""
-        indices = np.arange(len(self.matrix))[slice(None) if free is None else free]
+        indices = entries_in(free, len(self.matrix))
         rank = self.whitener(free).shape[1]
         if rank == len(indices):
             return indices[:0]

@@ -71,8 +71,8 @@ def fixed_rate(objective: Objective, start: Array, settings: Settings) -> Iterat
     assert settings.learning_rate is not None
     point = objective.evaluate(objective.region.clip(np.nan_to_num(start)))
     yield point.theta, point.loss, True, None if point.is_finite else Stop(Reason.UNDEFINED)
-    evaluate = _evaluator(objective, settings, point)
-    epochs, judge = Epochs(objective, settings, evaluate), Judge(objective, point)
+    epochs = Epochs(objective, settings, _evaluator(objective, settings, point))
+    judge = Judge(objective, point)
     step = Step(settings.learning_rate, direction_for(settings.method))
     is_whole = settings.batch_size is None
     usual = _TIGHT if is_whole and not (objective.has_kinks or objective.region.has_l1) else _NOISY
@@ -83,10 +83,7 @@ def fixed_rate(objective: Objective, start: Array, settings: Settings) -> Iterat
     limit = cache(lambda: stable_rate(objective, settings, judge.start.theta) or math.inf)
     for epoch in count(1):
         before = point
-        if is_whole:
-            point = evaluate(epochs.moved(point.theta, point.gradient, 1.0, step))
-        else:
-            point = yield from epochs.run(point, step)
+        point = yield from epochs.run(point, step)
         change, stop = abs(point.loss - before.loss), None
         rises = rises + 1 if point.loss > before.loss else 0
         # One rise is proof enough, but a few make a history worth plotting.

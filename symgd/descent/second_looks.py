@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from symgd.descent.curvature import Curvature, DenseCurvature
+from symgd.descent.curvature import Curvature, DenseCurvature, entries_in
 from symgd.descent.loop import Reason, Stop
 from symgd.descent.objective import Objective, Point
 from symgd.descent.rows import Array
@@ -21,7 +21,7 @@ def lower_neighbour(objective: Objective, point: Point, curvature: Curvature) ->
     free = region.free(point.theta)
     # A bound holds a parameter only if the gradient presses it there.
     is_idle = (point.gradient**2 <= resolution * curvature.diagonal) & (region.lower < region.upper)
-    entries = np.arange(objective.size)[slice(None) if free is None else free | is_idle]
+    entries = entries_in(None if free is None else free | is_idle, objective.size)
     if not 0 < len(entries) <= _MOST_PROBED:
         return None
     units = np.where(point.theta != 0, np.abs(point.theta), 1)
@@ -44,16 +44,15 @@ def uniqueness(objective: Objective, point: Point, curvature: Curvature) -> Stop
 
     Columns are collinear at every θ. A dead ReLU or a saturated exponential is flat only here.
     """
+    free = objective.region.free(point.theta)
     if not isinstance(curvature, DenseCurvature):
-        free = objective.region.free(point.theta)
-        moving = np.arange(objective.size)[slice(None) if free is None else free]
+        moving = entries_in(free, objective.size)
         is_short = objective.data is not None and objective.data.store.length < len(moving)
         return Stop(
             Reason.CONVERGED, moving.tolist() if is_short and not objective.penalty.pieces else ()
         )
     if objective.nonlinear is not None and _is_swamped(objective, point, curvature):
         return Stop(Reason.STALLED)
-    free = objective.region.free(point.theta)
     tangled = curvature.tangled(free).tolist()
     if not tangled or objective.is_quadratic:
         return Stop(Reason.CONVERGED, tangled)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,25 +14,7 @@ from symgd.descent.rows import Array, MemoryStore, PartitionedStore, Rows, Store
 from symgd.errors import SymgdError
 from symgd.fitting.program import Program
 from symgd.language import PlainFunction, Specification
-from symgd.language.expressions import symbol
-from symgd.tables import Layout, Request, is_partitioned, partitions, select
-
-
-def _request(spec: Specification, features: Any, with_target: bool) -> Request:
-    vectors = tuple(dict.fromkeys([vector for _, vector in spec.dots]))
-    scalars = [name for name in spec.features if name not in vectors]
-    if with_target:
-        scalars += [*spec.targets, *([spec.weights] if spec.weights else [])]
-    by_default = spec.params if spec.arguments["params"] is None else ()
-    # A constant of the loss or the penalty alone could never be mistaken for a column.
-    constants = tuple(
-        name
-        for name in spec.constants
-        if any(e.has(symbol(name)) for e in (spec.hypothesis, spec.target))
-    )
-    return Request(
-        tuple(dict.fromkeys(scalars)), vectors, by_default, constants, features, spec.targets
-    )
+from symgd.tables import Layout, is_partitioned, partitions, select
 
 
 def _total_weight(rows: Rows) -> tuple[float]:
@@ -55,7 +38,9 @@ class Bound:
         bounds: Any = None,
     ):
         spec, recipe = program.spec, program.training
-        request = _request(spec, features, with_target=True)
+        request = program.training_request
+        if features is not None:
+            request = replace(request, features=features)
         self.program, self.selection, self.dropped = program, None, 0
         store: Store
         if is_partitioned(data):
@@ -140,7 +125,7 @@ class Training(NamedTuple):
 
 
 def predict(program: Program, layout: Layout, theta: Array, data: Any, missing: str) -> Array:
-    request, model = _request(program.spec, None, with_target=False), program.arranged(layout)[1]
+    request, model = program.predicting_request, program.arranged(layout)[1]
 
     def of(selection: Any) -> Array:
         rows = program.predicting.rows(selection)

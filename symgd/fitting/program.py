@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from symgd.errors import SymgdError
 from symgd.fitting.parameters import Parameters
 from symgd.language import ROW_COUNT, TARGET, Specification, evaluated
 from symgd.language.expressions import symbol
-from symgd.tables import Layout, Selection, labels
+from symgd.tables import Layout, Request, Selection, labels
 
 _TARGET_RANGES = {
     "logistic": (1.0, "between 0 and 1. Code the two classes as 0 and 1"),
@@ -145,6 +146,23 @@ class Program:
                     runs.append((number, []))
                 runs[-1][1].append(last := term)
         return runs
+
+    @cached_property
+    def predicting_request(self) -> Request:
+        spec = self.spec
+        vectors = tuple(dict.fromkeys(vector for _, vector in spec.dots))
+        scalars = tuple(name for name in spec.features if name not in vectors)
+        by_default = spec.params if spec.arguments["params"] is None else ()
+        # A constant of the loss or the penalty alone could never be mistaken for a column.
+        sides = (spec.hypothesis, spec.target)
+        constants = tuple(n for n in spec.constants if any(side.has(symbol(n)) for side in sides))
+        return Request(scalars, vectors, by_default, constants, target=spec.targets)
+
+    @cached_property
+    def training_request(self) -> Request:
+        spec, request = self.spec, self.predicting_request
+        scalars = (*request.scalars, *spec.targets, *([spec.weights] if spec.weights else []))
+        return replace(request, scalars=tuple(dict.fromkeys(scalars)))
 
     @cached_property
     def training(self) -> Recipe:

@@ -15,6 +15,7 @@ from typer import Argument, Option
 
 import symgd
 from symgd.cli import options as o
+from symgd.cli.check import check
 from symgd.errors import SymgdError, SymgdWarning
 from symgd.files import write_atomically
 
@@ -268,27 +269,7 @@ def predict(
     _emit(header.getvalue() + "\n".join(map(repr, values.tolist())), output)
 
 
-@app.command(epilog=_examples("check homework.tex notes.md lab.ipynb"))
-def check(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Markdown, LaTeX or notebooks.")],
-    as_json: o.Json = False,
-) -> None:
-    """Find the first wrong line of a derivation, and say what is wrong with it."""
-    results = []
-    for file in files:
-        try:
-            report = symgd.check_file(file)
-        except SymgdError as error:
-            print(f"error: {error}", file=sys.stderr)
-            results.append({"file": str(file), "verdict": "unchecked", "claims": []})
-            continue
-        results.append(report.as_dict())
-        if not as_json:
-            print(report)
-    if as_json:
-        print(json.dumps(results, ensure_ascii=False))
-    verdicts = {result["verdict"] for result in results}
-    raise typer.Exit(1 if "wrong" in verdicts else 2 if "unchecked" in verdicts else 0)
+app.command(epilog=_examples("check homework.tex notes.md lab.ipynb"))(check)
 
 
 @app.command(epilog=_examples('code "y = sigmoid(dot(w, x) + b)" --loss logistic -o logistic.py'))

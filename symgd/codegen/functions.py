@@ -14,7 +14,7 @@ from symgd.calculus.objective import CORE, RESIDUAL, SymbolicObjective, slope_of
 from symgd.calculus.rules import derivative
 from symgd.calculus.stable import SOFTNESS
 from symgd.codegen.printer import Definitions, lambdify
-from symgd.descent.penalty import Derivatives, Penalty, Piece
+from symgd.descent.penalty import Derivatives, Penalty, PenaltyPiece
 from symgd.descent.row_model import RowFunction
 from symgd.language import TARGET
 
@@ -131,9 +131,9 @@ class DerivedPenalty:
         def indices(names: Sequence[str]) -> np.ndarray:
             return np.concatenate([np.arange(entries[n].start, entries[n].stop) for n in names])
 
-        def placed(pieces: Sequence[Any]) -> tuple[Piece, ...]:
+        def placed(pieces: Sequence[Any]) -> tuple[PenaltyPiece, ...]:
             return tuple(
-                Piece(outer, tuple((summand, indices(names)) for summand, names in tallies))
+                PenaltyPiece(outer, tuple((summand, indices(names)) for summand, names in tallies))
                 for outer, tallies in pieces
             )
 

@@ -16,8 +16,8 @@ from symgd.descent.objective import Objective, Point
 from symgd.descent.refinement import refined
 from symgd.descent.rows import Array
 from symgd.descent.searches import Damping, LineSearch, projected
-from symgd.descent.second_looks import lower_neighbour, uniqueness
-from symgd.descent.starts import nearer_twin, searched
+from symgd.descent.second_order import escape_saddle, identifiability
+from symgd.descent.starts import searched, symmetric_solution
 
 Steps = Generator[Point, None, tuple[Point, Stop]]
 Result = TypeVar("Result")
@@ -40,7 +40,7 @@ def auto(objective: Objective, start: Array, tolerance: float) -> Iterator[Itera
         if not has_begun:
             has_begun = True
             yield point.theta, point.loss, True, None
-        steps, stop = settle(objective, point, tolerance, projects), Stop(Reason.STALLED)
+        steps, stop = local_minimum(objective, point, tolerance, projects), Stop(Reason.STALLED)
         try:
             for _ in range(_STEPS_AN_ATTEMPT if objective.nonlinear is not None else 10**9):
                 point = next(steps)
@@ -55,8 +55,10 @@ def auto(objective: Objective, start: Array, tolerance: float) -> Iterator[Itera
     if best is None:
         yield objective.region.clip(np.nan_to_num(start)), math.nan, True, None
         return
-    if best[1].reason is Reason.CONVERGED and (twin := nearer_twin(objective, best[0], start)):
-        ending = finish(settle(objective, twin, tolerance))
+    if best[1].reason is Reason.CONVERGED and (
+        twin := symmetric_solution(objective, best[0], start)
+    ):
+        ending = finish(local_minimum(objective, twin, tolerance))
         best = ending if ending and ending[1].reason is Reason.CONVERGED else best
     yield best[0].theta, best[0].loss, True, best[1]
 
@@ -99,10 +101,12 @@ def _attempts(objective: Objective, start: Array) -> Iterator[tuple[Point, bool]
     yield at(filled), False
 
 
-def settle(objective: Objective, point: Point, tolerance: float, projects: bool = True) -> Steps:
+def local_minimum(
+    objective: Objective, point: Point, tolerance: float, projects: bool = True
+) -> Steps:
     """Descends to the minimum that is nearest, and says whether it is one."""
     if objective.has_kinks:
-        return (yield from _through_kinks(objective, point))
+        return (yield from _smoothing_path(objective, point))
     if projects and objective.is_squared and objective.nonlinear is not None:
         point = projected(objective, point)
     while True:
@@ -110,13 +114,13 @@ def settle(objective: Objective, point: Point, tolerance: float, projects: bool 
         point, curvature, stop = yield from newton(objective, point, tolerance, search)
         if stop.reason is not Reason.CONVERGED:
             return point, stop
-        lower = None if objective.is_convex else lower_neighbour(objective, point, curvature)
+        lower = None if objective.is_convex else escape_saddle(objective, point, curvature)
         if lower is None:
             break
         yield (point := lower)
     if objective.data and objective.is_quadratic and isinstance(curvature, DenseCurvature):
         point = refined(objective, point, curvature)
-    return point, uniqueness(objective, point, curvature)
+    return point, identifiability(objective, point, curvature)
 
 
 def _search_for(objective: Objective, projects: bool) -> LineSearch:
@@ -135,7 +139,7 @@ def finish(steps: Generator[Point, None, Result], limit: int = _STEPS_AN_ATTEMPT
     return None
 
 
-def _through_kinks(objective: Objective, point: Point) -> Steps:
+def _smoothing_path(objective: Objective, point: Point) -> Steps:
     """Follows the minimum of the rounded objective as the rounding shrinks to nothing.
 
     That path ends in a straight line, so two points on it predict the next, and the corner itself.
@@ -173,9 +177,9 @@ def _through_kinks(objective: Objective, point: Point) -> Steps:
     if reason is not Reason.CONVERGED:
         return point, Stop(reason)
     if objective.data is None:
-        lower = lower_neighbour(objective, point, curvature)
-        return (yield from _through_kinks(objective, lower)) if lower else (point, Stop(reason))
-    return point, uniqueness(objective, point, objective.least_squares().curvature(point))
+        lower = escape_saddle(objective, point, curvature)
+        return (yield from _smoothing_path(objective, lower)) if lower else (point, Stop(reason))
+    return point, identifiability(objective, point, objective.least_squares().curvature(point))
 
 
 def _first_softness(objective: Objective, point: Point) -> float:

@@ -17,7 +17,7 @@ from symgd.descent.objective import Objective
 from symgd.descent.rows import Array, MappedStore, MemoryStore, Rows, Store
 
 _FAR = 1e3  # times a column's range
-_GLANCE = 16  # rows of each block
+_ROWS_A_BLOCK = 16  # rows of each block
 
 
 def with_centred_columns(
@@ -33,15 +33,15 @@ def with_centred_columns(
     centres: dict[int, Array] = {}
     moves: list[tuple[int, slice, Array]] = []
     farthest = 0.0
-    (glimpses,) = data.store.reduce(_glimpse)
+    (samples,) = data.store.reduce(_few_rows)
     for predictor, entries, matrix in data.model.blocks:
         intercept = data.model.intercepts.get(predictor)
         if matrix is None or intercept is None:
             continue
-        values = np.concatenate([glimpse[matrix] for glimpse in glimpses])
+        values = np.concatenate([sample[matrix] for sample in samples])
         middle, spread = values[len(values) // 2], np.ptp(values, axis=0)
         is_far = (np.abs(middle) > _FAR * spread) & (spread > 0)
-        if is_far.any() and _is_loose(objective, intercept):
+        if is_far.any() and _is_unconstrained(objective, intercept):
             centres[matrix] = middle * is_far
             moves.append((intercept, entries, centres[matrix]))
             farthest = max(farthest, np.max(np.abs(middle[is_far]) / spread[is_far]))
@@ -63,7 +63,7 @@ def with_centred_columns(
     return ((moved(theta, -1), loss, ends, stop) for theta, loss, ends, stop in iterates)
 
 
-def _is_loose(objective: Objective, entry: int) -> bool:
+def _is_unconstrained(objective: Objective, entry: int) -> bool:
     """Whether no bound or penalty depends on this parameter."""
     region, pieces = objective.region, objective.penalty.pieces
     is_bounded = np.isfinite([region.lower[entry], region.upper[entry]]).any()
@@ -71,8 +71,8 @@ def _is_loose(objective: Objective, entry: int) -> bool:
     return not (is_bounded or is_penalised or region.l1[entry])
 
 
-def _glimpse(rows: Rows) -> tuple[list[list[Array]]]:
-    return ([[matrix[:: 1 + rows.length // _GLANCE] for matrix in rows.matrices]],)
+def _few_rows(rows: Rows) -> tuple[list[list[Array]]]:
+    return ([[matrix[:: 1 + rows.length // _ROWS_A_BLOCK] for matrix in rows.matrices]],)
 
 
 def _shifted(centres: dict[int, Array], rows: Rows) -> Rows:

@@ -111,7 +111,7 @@ class DenseCurvature:
         self._whiteners = {b"": factor / self._scale[:, None]}
         return True
 
-    def tangled(self, free: Array | None) -> Array:
+    def collinear(self, free: Array | None) -> Array:
         """The entries that can move, together, without changing any prediction."""
         indices = entries_in(free, len(self.matrix))
         rank = self.whitener(free).shape[1]

@@ -32,19 +32,19 @@ class _Curvatures:
         self.secant: SecantCurvature | None = None
         self.age = 0
 
-    def at(self, point: Point, caution: float, last_fall: float) -> Curvature:
+    def at(self, point: Point, secant_weight: float, last_decrement: float) -> Curvature:
         if not self.price:
-            self.base = self.objective.curvature(point, caution)
+            self.base = self.objective.curvature(point, secant_weight)
             return self.base
         if self.secant is not None:
             self.age += 1
             self.secant.learn(point.theta - self.last.theta, point.gradient - self.last.gradient)
-            fall = point.gradient @ self.secant.solve(point.gradient, None, None)
-            is_slow = not fall < 0.02 * last_fall and self.age >= self.price / 2
+            decrement = point.gradient @ self.secant.solve(point.gradient, None, None)
+            is_slow = not decrement < 0.02 * last_decrement and self.age >= self.price / 2
             if not self.objective.is_quadratic and is_slow:
                 self.secant = None
         if self.secant is None:
-            self.base = self.objective.rough_curvature(point, caution)
+            self.base = self.objective.rough_curvature(point, secant_weight)
             self.secant, self.age = SecantCurvature(self.base), 0
         self.last: Point = point
         # An exact constant curvature needs no correction, and rounding would spoil one.
@@ -72,54 +72,56 @@ def _steps(
 ) -> Generator[Point, None, tuple[Point, Stop]]:
     start, previous = point, math.nan
     while True:
-        curvature = curvatures.at(point, search.caution, previous)
+        curvature = curvatures.at(point, search.secant_weight, previous)
         resolution, floor = objective.resolution(point, curvature)
         if not math.isfinite(resolution):
             has_fallen = objective.data is None and point.loss < start.loss
             return point, Stop(Reason.RUNS_OFF if has_fallen else Reason.STALLED)
-        target, fall = objective.region.newton(curvature, point.theta, point.gradient)
+        target, decrement = objective.region.newton(curvature, point.theta, point.gradient)
         wanted = max(tolerance**2 * objective.noise_level(point.loss), floor)
-        is_done = fall <= wanted or 0.9 * previous <= fall <= resolution
-        # On a quadratic, each step shrinks the fall as the last did, so one need not wait to see.
-        is_foreseen = objective.is_quadratic and curvatures.price > 0 and fall < 1e-8 * previous
-        if is_foreseen and fall * fall / previous <= wanted / 100:
-            return Point(target, point.loss - fall / 2, point.gradient), _CONVERGED
+        is_done = decrement <= wanted or 0.9 * previous <= decrement <= resolution
+        # Convergence is linear here, so extrapolate the decrement.
+        is_foreseen = (
+            objective.is_quadratic and curvatures.price > 0 and decrement < 1e-8 * previous
+        )
+        if is_foreseen and decrement * decrement / previous <= wanted / 100:
+            return Point(target, point.loss - decrement / 2, point.gradient), _CONVERGED
         step = target - point.theta
         if objective.data is None:
             # A function whose minimum is 0 has no size to compare with, but its variables have.
             reach = np.maximum(np.abs(point.theta), np.abs(point.theta - start.theta))
             if is_done and (growing := np.flatnonzero(np.abs(step) > 1e-2 * reach + 1e-9)).size:
                 return point, Stop(Reason.RUNS_OFF, growing.tolist())
-            is_spent = fall <= tolerance * (start.loss - point.loss)
+            is_spent = decrement <= tolerance * (start.loss - point.loss)
             is_done |= is_spent and bool(np.all(np.abs(step) <= tolerance * reach))
-        elif not fall < 0.05 * previous and _runs_off(objective, point, step, fall):
+        elif not decrement < 0.05 * previous and _runs_off(objective, point, step, decrement):
             return point, Stop(Reason.RUNS_OFF)
         if is_done:
-            if fall <= resolution and objective.is_convex:
+            if decrement <= resolution and objective.is_convex:
                 return point._replace(theta=target), _CONVERGED
             last = objective.evaluate(target)
             return last if last.loss <= point.loss + resolution else point, _CONVERGED
         if point is not start:
             yield point
         trial: Point | None
-        if fall <= resolution:
+        if decrement <= resolution:
             # The loss can no longer tell points apart, but the gradient can.
             trial = objective.evaluate(target)
             trial = trial if trial.is_finite and trial.loss <= point.loss + resolution else None
         else:
-            trial = search.advance(point, curvature, target, fall)
+            trial = search.advance(point, curvature, target, decrement)
         if trial is None:
-            is_lost_in_rounding = fall <= 1000 * resolution
+            is_lost_in_rounding = decrement <= 1000 * resolution
             return point, _CONVERGED if is_lost_in_rounding else Stop(Reason.STALLED)
-        point, previous = trial, fall
+        point, previous = trial, decrement
 
 
-def _runs_off(objective: Objective, point: Point, step: Array, fall: float) -> bool:
+def _runs_off(objective: Objective, point: Point, step: Array, decrement: float) -> bool:
     """Whether the loss has stopped falling while the predictions still move: separated classes."""
     data = objective.data
     if data is None or data.model.functions.depends_on_residual or objective.is_squared:
         return False
-    if fall > 1e-11 * data.natural_loss:
+    if decrement > 1e-11 * data.natural_loss:
         return False
     return bool(data.store.reduce(partial(_moving_rows, data.model, point.theta, step))[0])
 

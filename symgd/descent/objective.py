@@ -13,7 +13,7 @@ import numpy as np
 from symgd.descent.curvature import COLLINEAR, Curvature, DenseCurvature, ImplicitCurvature
 from symgd.descent.penalty import Penalty
 from symgd.descent.region import Region
-from symgd.descent.row_model import RowModel
+from symgd.descent.row_model import LEAST_SECANT_WEIGHT, RowModel
 from symgd.descent.rows import Array, MemoryStore, Rows, Store, sample
 
 MAX_DENSE = 4000  # parameters, above which no n×n matrix is made
@@ -150,12 +150,12 @@ class Objective:
             cancelling += self.penalty.magnitude(point.theta, self.constants)
         return 8 * EPSILON * (loss + cancelling) + 16 * floor, floor
 
-    def curvature(self, point: Point, caution: float = 1e-12) -> Curvature:
+    def curvature(self, point: Point, secant_weight: float = LEAST_SECANT_WEIGHT) -> Curvature:
         """A stand-in for the Hessian: never negative, and exact for a linear convex model."""
         if self._constant_curvature is not None:
             return self._constant_curvature
         make = self._dense if self.size <= self.most_dense else self._implicit
-        curvature = make(point, caution)
+        curvature = make(point, secant_weight)
         if self.data and self.is_quadratic:
             self._constant_curvature = curvature
         return curvature
@@ -166,26 +166,26 @@ class Objective:
         is_large = self.data is not None and self.data.store.length * self.size > _LARGE_CELLS
         return 1 + self.size / 60 if is_large and self.size <= self.most_dense else 0
 
-    def rough_curvature(self, point: Point, caution: float) -> Curvature:
+    def rough_curvature(self, point: Point, secant_weight: float) -> Curvature:
         """In single precision, at half the price, unless the columns are too alike for that."""
         if self._constant_curvature is None:
-            rough = self._dense(point, caution, np.float32)
+            rough = self._dense(point, secant_weight, np.float32)
             if rough.survives_single_precision():
                 return rough
-        return self.curvature(point, caution)
+        return self.curvature(point, secant_weight)
 
     def penalty_hessian(self, theta: Array) -> Array:
         diagonal, directions, coupling = self.penalty.curvature(theta, self.constants)
         return np.diag(diagonal) + directions @ coupling @ directions.T  # type: ignore[no-any-return]
 
-    def _dense(self, point: Point, caution: float, dtype: type = float) -> DenseCurvature:
+    def _dense(self, point: Point, secant_weight: float, dtype: type = float) -> DenseCurvature:
         data, extra = self.data, None
         if self.penalty.pieces:
-            extra = _turned_upwards(self.penalty_hessian(point.theta))
+            extra = _absolute_eigenvalues(self.penalty_hessian(point.theta))
 
         def gram_in(basis: Array | None) -> Array:
             assert data is not None
-            summand = partial(data.model.gram, point.theta, data.scale, caution, basis, dtype)
+            summand = partial(data.model.gram, point.theta, data.scale, secant_weight, basis, dtype)
             (gram,) = data.store.reduce(summand)
             if extra is not None:
                 gram += extra if basis is None else basis.T @ extra @ basis
@@ -200,18 +200,18 @@ class Objective:
         )
         return DenseCurvature(matrix, lambda basis: basis.T @ matrix @ basis)
 
-    def _implicit(self, point: Point, caution: float) -> ImplicitCurvature:
+    def _implicit(self, point: Point, secant_weight: float) -> ImplicitCurvature:
         data, theta = self.data, point.theta
         ridge, directions, coupling = self.penalty.curvature(theta, self.constants)
         ridge, diagonal = np.abs(ridge), np.abs(ridge)
         if data:
-            summand = partial(data.model.gram_diagonal, theta, data.scale, caution)
+            summand = partial(data.model.gram_diagonal, theta, data.scale, secant_weight)
             diagonal = ridge + data.store.reduce(summand)[0]
 
         def times(vector: Array) -> Array:
             product = ridge * vector + directions @ (coupling @ (vector @ directions))
             if data:
-                summand = partial(data.model.gram_times, theta, data.scale, caution, vector)
+                summand = partial(data.model.gram_times, theta, data.scale, secant_weight, vector)
                 product += data.store.reduce(summand)[0]
             return product  # type: ignore[no-any-return]
 
@@ -250,7 +250,7 @@ class Objective:
         return replace(self, data=replace(self.data, store=MemoryStore(rows), factor=factor))
 
 
-def _turned_upwards(hessian: Array) -> Array:
+def _absolute_eigenvalues(hessian: Array) -> Array:
     """With negative eigenvalues flipped, so that a step goes downhill."""
     diagonal = np.abs(hessian.diagonal())
     if np.count_nonzero(hessian) == np.count_nonzero(diagonal):

@@ -13,7 +13,7 @@ from symgd.descent.rows import Array
 Derivatives = Callable[[Any, tuple[float, ...]], tuple[Any, ...]]
 
 
-class Piece(NamedTuple):
+class PenaltyPiece(NamedTuple):
     """outer(t₁ … t_r), where t_k sums a function over some entries. No outer means t₁ itself."""
 
     outer: Derivatives | None
@@ -23,8 +23,10 @@ class Piece(NamedTuple):
 class Penalty(NamedTuple):
     """All of a penalty but its L1 part, which belongs to the `Region`."""
 
-    pieces: tuple[Piece, ...] = ()
-    smooth_pieces: tuple[Piece, ...] | None = None  # with kinks rounded off, if there are any
+    pieces: tuple[PenaltyPiece, ...] = ()
+    smooth_pieces: tuple[PenaltyPiece, ...] | None = (
+        None  # with kinks rounded off, if there are any
+    )
     is_quadratic: bool = True  # and convex
 
     def _expanded(self, theta: Array, constants: tuple[float, ...]) -> Any:

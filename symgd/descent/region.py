@@ -71,7 +71,7 @@ class Region:
     def newton(
         self, curvature: Curvature, theta: Array, gradient: Array, damping: Array | None = None
     ) -> tuple[Array, float]:
-        """The lowest point of the local quadratic model, and the first-order fall in loss to it."""
+        """The lowest point of the local quadratic model, and Newton's decrement."""
         if self.is_open:
             step = curvature.solve(gradient, None, damping)
             return theta - step, float(gradient @ step)

@@ -9,6 +9,9 @@ import numpy as np
 
 from symgd.descent.rows import Array, Rows
 
+# Too little to slow Newton's steps, but enough to keep them finite where the loss is straight.
+LEAST_SECANT_WEIGHT = 1e-12
+
 # Takes the predictors' values, the columns and the constants. An entry of the result is a plain
 # number where it is the same for all rows.
 RowFunction = Callable[[list[Any], tuple[Array, ...], tuple[float, ...]], tuple[Any, ...]]
@@ -102,22 +105,22 @@ class RowModel(NamedTuple):
         return gradient
 
     def shape(
-        self, theta: Array, rows: Rows, scale: float, caution: float
+        self, theta: Array, rows: Rows, scale: float, secant_weight: float
     ) -> tuple[Any, list[Any]]:
         """Each row's curvature in its core, never negative, and the core's slopes.
 
-        A loss that is nearly straight, such as |r|, sends Newton's step too far. At a `caution` of
-        1 the curvature is at least that of the parabola which touches the loss here and has its
-        lowest point at a perfect fit, as in iteratively reweighted least squares.
+        A loss that is nearly straight, such as |r|, sends Newton's step too far. At a
+        `secant_weight` of 1 the curvature is at least that of the parabola which touches the loss
+        here and has its lowest point at a perfect fit, as in iteratively reweighted least squares.
         """
         core, slope, curvature, *core_slopes = self.apply(self.functions.local_shape, rows, theta)
         curvature = curvature * scale
         if self.functions.has_link:
             # Where a wrong prediction has saturated, the curvature underflows but the slope stays.
-            curvature = np.maximum(curvature, np.abs(1e-12 * scale * slope))
+            curvature = np.maximum(curvature, np.abs(LEAST_SECANT_WEIGHT * scale * slope))
         elif not self.functions.is_squared:
             secant = np.nan_to_num(np.abs(scale * slope / (core - rows.columns[-1])), posinf=0)
-            curvature = np.maximum(np.nan_to_num(curvature, posinf=0), caution * secant)
+            curvature = np.maximum(np.nan_to_num(curvature, posinf=0), secant_weight * secant)
         return curvature if rows.weights is None else curvature * rows.weights, core_slopes
 
     def jacobian(self, rows: Rows, slopes: list[Any], dtype: Any = np.float64) -> Array:
@@ -142,13 +145,13 @@ class RowModel(NamedTuple):
         self,
         theta: Array,
         scale: float,
-        caution: float,
+        secant_weight: float,
         basis: Array | None,
         dtype: Any,
         rows: Rows,
     ) -> tuple[Array]:
         """Σ curvature · ∇core ∇coreᵀ, in the coordinates of `basis` if there is one."""
-        curvature, slopes = self.shape(theta, rows, scale, caution)
+        curvature, slopes = self.shape(theta, rows, scale, secant_weight)
         jacobian = self.jacobian(rows, slopes, dtype)
         if isinstance(curvature, np.ndarray) and curvature.ndim:
             jacobian *= np.sqrt(curvature, dtype=dtype, casting="same_kind")[:, None]
@@ -157,15 +160,17 @@ class RowModel(NamedTuple):
             jacobian = np.dot(jacobian, basis)
         return (np.multiply(np.dot(jacobian.T, jacobian), curvature, dtype=float),)
 
-    def gram_diagonal(self, theta: Array, scale: float, caution: float, rows: Rows) -> tuple[Array]:
-        curvature, slopes = self.shape(theta, rows, scale, caution)
+    def gram_diagonal(
+        self, theta: Array, scale: float, secant_weight: float, rows: Rows
+    ) -> tuple[Array]:
+        curvature, slopes = self.shape(theta, rows, scale, secant_weight)
         jacobian = self.jacobian(rows, slopes)
         return (np.dot(_filled(curvature, rows), np.square(jacobian, out=jacobian)),)
 
     def gram_times(
-        self, theta: Array, scale: float, caution: float, vector: Array, rows: Rows
+        self, theta: Array, scale: float, secant_weight: float, vector: Array, rows: Rows
     ) -> tuple[Array]:
-        curvature, slopes = self.shape(theta, rows, scale, caution)
+        curvature, slopes = self.shape(theta, rows, scale, secant_weight)
         change = curvature * self.change_in_core(rows, slopes, vector)
         return (self._gathered([change * slope for slope in slopes], rows),)
 

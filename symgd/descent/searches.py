@@ -10,7 +10,7 @@ from symgd.descent.curvature import Curvature
 from symgd.descent.objective import Objective, Point
 from symgd.descent.rows import Array
 
-_SUFFICIENT_FALL = 1e-4
+_SUFFICIENT_DECREASE = 1e-4
 
 
 class LineSearch:
@@ -18,23 +18,27 @@ class LineSearch:
 
     def __init__(self, objective: Objective):
         self.objective = objective
-        self.caution = 1.0  # see RowModel.shape
+        self.secant_weight = 1.0  # see RowModel.shape
 
     def advance(
-        self, point: Point, curvature: Curvature, target: Array, fall: float
+        self, point: Point, curvature: Curvature, target: Array, decrement: float
     ) -> Point | None:
         length = 1.0
         while length > 1e-30:
             theta = target if length == 1 else point.theta + length * (target - point.theta)
             trial = self.objective.evaluate(theta)
             rise = trial.loss - point.loss if trial.is_finite else math.inf
-            if rise < -_SUFFICIENT_FALL * length * fall:
-                self.caution = min(1.0, max(1e-12, self.caution * (0.1 if length == 1 else 2)))
+            if rise < -_SUFFICIENT_DECREASE * length * decrement:
+                self.secant_weight = min(
+                    1.0, max(1e-12, self.secant_weight * (0.1 if length == 1 else 2))
+                )
                 return trial
-            if length * fall < self.objective.resolution(point, curvature)[0]:
+            if length * decrement < self.objective.resolution(point, curvature)[0]:
                 break
             # The lowest point of the parabola through what is known, within limits.
-            length *= min(0.5, max(0.1, length * fall / (2 * (rise + length * fall) or 1)))
+            length *= min(
+                0.5, max(0.1, length * decrement / (2 * (rise + length * decrement) or 1))
+            )
         return None
 
 
@@ -52,7 +56,7 @@ class Damping(LineSearch):
         self.weights = np.zeros(objective.size)
 
     def advance(
-        self, point: Point, curvature: Curvature, target: Array, fall: float
+        self, point: Point, curvature: Curvature, target: Array, decrement: float
     ) -> Point | None:
         objective, growth = self.objective, 2.0
         projects = objective.is_squared and self.plain_steps <= 0
@@ -61,25 +65,29 @@ class Damping(LineSearch):
         self.weights = np.maximum(self.weights / 4, curvature.diagonal)
         weights = self.weights * objective.nonlinear if projects else self.weights  # type: ignore[operator]
         resolution = objective.resolution(point, curvature)[0]
-        if fall < 1e6 * resolution:
+        if decrement < 1e6 * resolution:
             # A damped step would gain too little to be seen.
             self.strength = min(self.strength, 1e-12)
         while self.strength < 1e40:
             damping = self.strength * weights
-            theta, fall = objective.region.newton(curvature, point.theta, point.gradient, damping)
+            theta, decrement = objective.region.newton(
+                curvature, point.theta, point.gradient, damping
+            )
             trial = objective.evaluate(theta)
             if projects and trial.is_finite:
                 trial = projected(objective, trial)
             step = theta - point.theta
-            promised = fall - step @ curvature.times(step) / 2
+            promised = decrement - step @ curvature.times(step) / 2
             gain = (point.loss - trial.loss) / promised if trial.is_finite and promised > 0 else -1
-            if gain > _SUFFICIENT_FALL:
+            if gain > _SUFFICIENT_DECREASE:
                 self.strength = max(
                     1e-30, self.strength * max(0.1, 1 - (2 * min(gain, 1) - 1) ** 3)
                 )
-                self.caution = min(1.0, max(1e-12, self.caution * (0.1 if gain > 0.5 else 2)))
+                self.secant_weight = min(
+                    1.0, max(1e-12, self.secant_weight * (0.1 if gain > 0.5 else 2))
+                )
                 return trial
-            if fall < resolution:
+            if decrement < resolution:
                 break
             self.strength, growth = self.strength * growth, growth * 2
         return None

@@ -92,7 +92,7 @@ def searched(objective: Objective, start: Array) -> list[Array]:
     return [point.theta for point in sorted(ends, key=rank)]
 
 
-def nearer_twin(objective: Objective, point: Point, start: Array) -> Point | None:
+def symmetric_solution(objective: Objective, point: Point, start: Array) -> Point | None:
     """An equally good point that keeps the start's signs and order, if the descent lost them.
 
     A width and its negative, or two decay rates swapped, fit alike. With no start, people expect

@@ -59,7 +59,7 @@ def statistics(
         return Statistics(r_squared=r_squared)
     variance = 2 * point.loss / freedom if is_least_squares else 1 / data.count
     errors = np.linalg.norm(whitener, axis=1) * np.sqrt(variance)
-    errors[curvature.tangled(free)] = np.nan
+    errors[curvature.collinear(free)] = np.nan
     if free is not None:
         errors[~free] = np.nan
     return Statistics(errors, freedom if is_least_squares else None, r_squared)

@@ -12,7 +12,7 @@ import numpy as np
 
 from symgd.descent.auto import auto
 from symgd.descent.centring import with_centred_columns
-from symgd.descent.gradient_methods import fixed_rate, self_scaled, stable_rate
+from symgd.descent.first_order import fixed_rate, self_scaled, stable_rate
 from symgd.descent.loop import Iterate, Reason, descend
 from symgd.descent.newton import TOLERANCE
 from symgd.descent.objective import Objective

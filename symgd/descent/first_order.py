@@ -10,10 +10,10 @@ from itertools import count
 import numpy as np
 
 from symgd.descent.auto import first_point
+from symgd.descent.convergence import ConvergenceTest
 from symgd.descent.curvature import DenseCurvature
 from symgd.descent.directions import MOMENTUM, direction_for
 from symgd.descent.epochs import Epochs, Step
-from symgd.descent.judge import Judge
 from symgd.descent.loop import Iterate, Reason, Stop
 from symgd.descent.objective import MAX_DENSE, Objective, Point
 from symgd.descent.rows import Array
@@ -72,7 +72,7 @@ def fixed_rate(objective: Objective, start: Array, settings: Settings) -> Iterat
     point = objective.evaluate(objective.region.clip(np.nan_to_num(start)))
     yield point.theta, point.loss, True, None if point.is_finite else Stop(Reason.UNDEFINED)
     epochs = Epochs(objective, settings, _evaluator(objective, settings, point))
-    judge = Judge(objective, point)
+    test = ConvergenceTest(objective, point)
     step = Step(settings.learning_rate, direction_for(settings.method))
     is_whole = settings.batch_size is None
     usual = _TIGHT if is_whole and not (objective.has_kinks or objective.region.has_l1) else _NOISY
@@ -80,7 +80,7 @@ def fixed_rate(objective: Objective, start: Array, settings: Settings) -> Iterat
     if tolerance is None:
         tolerance = _TIGHT if settings.has_fixed_epochs else usual
     is_predictable, rises = is_whole and not objective.region.has_l1, 0
-    limit = cache(lambda: stable_rate(objective, settings, judge.start.theta) or math.inf)
+    limit = cache(lambda: stable_rate(objective, settings, test.start.theta) or math.inf)
     for epoch in count(1):
         before = point
         point = yield from epochs.run(point, step)
@@ -93,9 +93,9 @@ def fixed_rate(objective: Objective, start: Array, settings: Settings) -> Iterat
         elif is_rising and is_predictable and step.rate > limit():
             stop = Stop(Reason.DIVERGED)
         elif epoch == settings.epochs:
-            stop = judge.last_word(point, change, settings.tolerance or usual, settings)
+            stop = test.final_stop(point, change, settings.tolerance or usual, settings)
         elif tolerance:
-            stop = judge.verdict(point, change, tolerance)
+            stop = test.stop_at(point, change, tolerance)
             if stop is None and change == 0 and not point.gradient.any():
                 stop = Stop(Reason.FLAT)
         yield point.theta, point.loss, True, stop
@@ -115,14 +115,19 @@ def self_scaled(objective: Objective, start: Array, settings: Settings) -> Itera
     point = first_point(objective, start)
     yield point.theta, point.loss, True, None if point.is_finite else Stop(Reason.UNDEFINED)
     region, is_whole = objective.region, settings.batch_size is None
-    epochs, judge = Epochs(objective, settings, objective.evaluate), Judge(objective, point)
+    epochs, test = (
+        Epochs(objective, settings, objective.evaluate),
+        ConvergenceTest(objective, point),
+    )
     usual = _FULL_BATCH if is_whole and not objective.has_kinks else _NOISY
     tolerance = usual if settings.tolerance is None else settings.tolerance
     rate, streak, free, force, drift = 0.5, 0, None, 0 * point.theta, 0 * point.theta
     for epoch in count(1):
         is_stale = streak == 0 or (streak % 4 == 0 and not objective.is_quadratic)
         if is_stale:
-            curvature = objective.curvature(point, caution=1.0 if objective.has_kinks else 0.1)
+            curvature = objective.curvature(
+                point, secant_weight=1.0 if objective.has_kinks else 0.1
+            )
         assert isinstance(curvature, DenseCurvature)
         if not region.is_open:
             # Clipping is wrong in these coordinates. Parameters that belong at a bound or at zero
@@ -148,9 +153,9 @@ def self_scaled(objective: Objective, start: Array, settings: Settings) -> Itera
             streak, rate = 0, rate / 2
         change = before.loss - point.loss
         if epoch == settings.epochs:
-            stop = judge.last_word(point, change, tolerance or usual, settings)
+            stop = test.final_stop(point, change, tolerance or usual, settings)
         elif tolerance:
-            stop = judge.verdict(point, change, tolerance)
+            stop = test.stop_at(point, change, tolerance)
             if stop is None and rate < 1e-9:
-                stop = judge.verdict(point, 0, _NOISY) or Stop(Reason.STALLED)
+                stop = test.stop_at(point, 0, _NOISY) or Stop(Reason.STALLED)
         yield point.theta, point.loss, True, stop

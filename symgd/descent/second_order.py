@@ -1,4 +1,4 @@
-"""Second looks at a point where the gradient vanishes, before it is called a minimum."""
+"""Second-order checks of a point where the gradient vanishes, before it is called a minimum."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from symgd.descent.starts import guesses
 _MOST_PROBED = 60  # parameters; the probe reads the rows once for each
 
 
-def lower_neighbour(objective: Objective, point: Point, curvature: Curvature) -> Point | None:
+def escape_saddle(objective: Objective, point: Point, curvature: Curvature) -> Point | None:
     """A lower point nearby, if this one is a saddle, a maximum or an inflection."""
     region, resolution = objective.region, objective.resolution(point, curvature)[0]
     free = region.free(point.theta)
@@ -39,7 +39,7 @@ def lower_neighbour(objective: Objective, point: Point, curvature: Curvature) ->
     return None
 
 
-def uniqueness(objective: Objective, point: Point, curvature: Curvature) -> Stop:
+def identifiability(objective: Objective, point: Point, curvature: Curvature) -> Stop:
     """Tells collinear columns, which are harmless to predictions, from a flat place, which is not.
 
     Columns are collinear at every θ. A dead ReLU or a saturated exponential is flat only here.
@@ -51,14 +51,14 @@ def uniqueness(objective: Objective, point: Point, curvature: Curvature) -> Stop
         return Stop(
             Reason.CONVERGED, moving.tolist() if is_short and not objective.penalty.pieces else ()
         )
-    if objective.nonlinear is not None and _is_swamped(objective, point, curvature):
+    if objective.nonlinear is not None and _is_lost_in_cancellation(objective, point, curvature):
         return Stop(Reason.STALLED)
-    tangled = curvature.tangled(free).tolist()
-    if not tangled or objective.is_quadratic:
-        return Stop(Reason.CONVERGED, tangled)
+    collinear = curvature.collinear(free).tolist()
+    if not collinear or objective.is_quadratic:
+        return Stop(Reason.CONVERGED, collinear)
     if objective.data is None:
-        is_level = all(_is_level(objective, point, entry) for entry in tangled)
-        return Stop(Reason.FLAT, tangled) if is_level else Stop(Reason.CONVERGED)
+        is_level = all(_is_level(objective, point, entry) for entry in collinear)
+        return Stop(Reason.FLAT, collinear) if is_level else Stop(Reason.CONVERGED)
     geometry = objective.least_squares()
 
     def shape_at(theta: Array) -> DenseCurvature:
@@ -67,17 +67,17 @@ def uniqueness(objective: Objective, point: Point, curvature: Curvature) -> Stop
         return shape
 
     here = shape_at(point.theta)
-    rank, tangled = here.whitener(free).shape[1], here.tangled(free).tolist()
-    if tangled and geometry.nonlinear is not None:
+    rank, collinear = here.whitener(free).shape[1], here.collinear(free).tolist()
+    if collinear and geometry.nonlinear is not None:
         draws = guesses(geometry.sampled(1000))
         for guess in [0 * point.theta] if objective.nonlinear is None else islice(draws, 1, 12):
             elsewhere = shape_at(np.where(geometry.nonlinear, guess, 1))
             if np.isfinite(elsewhere.matrix).all() and elsewhere.whitener(free).shape[1] > rank:
-                return Stop(Reason.FLAT, tangled)
-    return Stop(Reason.CONVERGED, tangled)
+                return Stop(Reason.FLAT, collinear)
+    return Stop(Reason.CONVERGED, collinear)
 
 
-def _is_swamped(objective: Objective, point: Point, curvature: Curvature) -> bool:
+def _is_lost_in_cancellation(objective: Objective, point: Point, curvature: Curvature) -> bool:
     """Whether huge parameters cancel, so that rounding rather than a minimum ended the descent."""
     resolution = objective.resolution(point, curvature)[0]
     if objective.data is None or resolution <= 1e-6 * abs(point.loss):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from symgd.descent.auto import finish, settle
+from symgd.descent.auto import finish, local_minimum
 from symgd.descent.loop import Reason, Stop
 from symgd.descent.newton import TOLERANCE
 from symgd.descent.objective import EPSILON, Objective, Point
 from symgd.descent.settings import Settings
 
 
-class Judge:
+class ConvergenceTest:
     """Says whether a point is optimal, by how far its loss is above the nearest minimum.
 
     A slow descent changes little from one epoch to the next, so a small change proves nothing.
@@ -26,11 +26,11 @@ class Judge:
 
     def minimum(self, point: Point) -> tuple[Point, Stop]:
         if self._minimum is None or not self.objective.is_convex:
-            ending = finish(settle(self.objective, point, TOLERANCE))
+            ending = finish(local_minimum(self.objective, point, TOLERANCE))
             self._minimum = ending or (point, Stop(Reason.STALLED))
         return self._minimum
 
-    def verdict(self, point: Point, change: float, tolerance: float) -> Stop | None:
+    def stop_at(self, point: Point, change: float, tolerance: float) -> Stop | None:
         offset = 1e-8 * self._typical  # for a perfect fit, whose loss has no size of its own
         if change > (tolerance**2 + 1e4 * EPSILON) * (abs(point.loss) + offset):
             return None
@@ -55,10 +55,10 @@ class Judge:
         allowed = tolerance**2 * (self.objective.noise_level(best.loss) + offset)
         return gap <= allowed
 
-    def last_word(self, point: Point, change: float, tolerance: float, settings: Settings) -> Stop:
+    def final_stop(self, point: Point, change: float, tolerance: float, settings: Settings) -> Stop:
         """Why the descent ends, now that its epochs are used up."""
         self._calls = 0
-        stop = self.verdict(point, change, tolerance)
+        stop = self.stop_at(point, change, tolerance)
         if stop is not None and stop.reason is Reason.CONVERGED:
             return stop
         if not settings.has_fixed_epochs and self.minimum(point)[1].reason is Reason.RUNS_OFF:

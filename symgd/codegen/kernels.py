@@ -6,14 +6,7 @@ its source. Its update is the one that `descent.epochs.Epochs.moved` makes.
 
 from __future__ import annotations
 
-import hashlib
-import os
-import sys
-import tempfile
 from collections.abc import Callable, Sequence
-from functools import cache
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numba
@@ -21,12 +14,11 @@ import numpy as np
 import sympy
 from llvmlite import ir
 from numba.extending import intrinsic
-from platformdirs import user_cache_path
 
+from symgd.codegen.cache import loaded
 from symgd.codegen.printer import Definitions, NumPyPrinter, function_source
 from symgd.descent.row_model import Block
 from symgd.descent.rows import Rows
-from symgd.files import write_atomically
 
 _KERNEL = """
 import numba
@@ -110,7 +102,7 @@ def compiled_sweep(
         )
         starts = np.array([block.entries.start for block in blocks])
         arrays = map(np.asarray, (*rows.matrices, *vectors))
-        _loaded(source).sweep(theta, np.zeros_like(theta), starts, *arrays, *arguments)
+        loaded(source).sweep(theta, np.zeros_like(theta), starts, *arrays, *arguments)
 
     return sweep
 
@@ -144,24 +136,3 @@ def _row(rows: Rows, blocks: Sequence[Block], predictors: int, vectors: int) -> 
     lines += [f"slope = slopes(({values}), ({columns}), constants)"]
     lines += [f"pull{k} = factor{weight} * slope[{k}]" for k in range(predictors)]
     return lines + gathering
-
-
-@cache
-def _loaded(source: str) -> Any:
-    name = f"symgd_kernel_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
-    folder = Path(os.environ.get("SYMGD_CACHE_DIR") or user_cache_path("symgd"))
-    path = folder / f"{name}.py"
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-        # Numba drops its compiled copy when the file's time changes, so write only if need be.
-        if not path.exists() or path.read_bytes() != source.encode():
-            write_atomically(path, source)
-        is_kept = True
-    except (OSError, ValueError):
-        is_kept = False
-    module = ModuleType(name)
-    vars(module).update(CACHE=is_kept, __file__=str(path))
-    sys.modules[name] = module  # where Numba looks when it reloads a kernel
-    exec(compile(source, path, "exec"), vars(module))
-    return module

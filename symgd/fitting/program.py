@@ -21,6 +21,7 @@ from symgd.errors import SymgdError
 from symgd.fitting.parameters import Parameters
 from symgd.language import ROW_COUNT, TARGET, Specification, evaluated
 from symgd.language.expressions import symbol
+from symgd.language.syntax import builtin_constants
 from symgd.tables import Layout, Request, Selection, labels
 
 _TARGET_RANGES = {
@@ -156,6 +157,7 @@ class Program:
         # A constant of the loss or the penalty alone could never be mistaken for a column.
         sides = (spec.hypothesis, spec.target)
         constants = tuple(n for n in spec.constants if any(side.has(symbol(n)) for side in sides))
+        constants += tuple(n for n in builtin_constants(spec.formula) if n not in spec.params)
         return Request(scalars, vectors, by_default, constants, target=spec.targets)
 
     @cached_property

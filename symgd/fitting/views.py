@@ -19,7 +19,7 @@ from symgd.language import PlainFunction, Specification
 from symgd.language.specification import read_names
 from symgd.render.scene import Feature, Sample, Scene
 from symgd.render.summary import Summary
-from symgd.tables import Selection, labels
+from symgd.tables import MATCHES, Selection, labels
 from symgd.text import counted, listed
 
 _DRAWN_ROWS = 3000
@@ -62,8 +62,12 @@ def summary_of(record: Record, statistics: Statistics) -> Summary:
         f"{name}={levels[0]}"
         for entry in record.layout.values()
         for name, levels in entry.get("levels", {}).items()
+        if name != entry.get("all_levels")
     ]
     notes = [f"Categories are compared with {listed(baselines)}."] if baselines else []
+    matched = record.layout.get(MATCHES, {}).get("matched", {})
+    matches = [f"{name} is {column!r}" for name, column in matched.items()]
+    notes += [f"In the data, {listed(matches, len(matches))}."] if matches else []
     return Summary(title, table, [", ".join(facts), *notes, record.message])
 
 

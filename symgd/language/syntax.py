@@ -201,3 +201,13 @@ def parse(text: str) -> Node:
 def spelled(name: str) -> str:
     """A name as a formula must write it."""
     return name if NAME.fullmatch(name) and name not in ("e", "pi", "π") else f"`{name}`"
+
+
+def builtin_constants(text: str) -> tuple[str, ...]:
+    """Those of pi and the e of e^x that a formula uses, and never also names in backticks."""
+    nodes = list(parse(text).walk()) if re.search(r"\b(?:e|pi|π)(?![a-z])", text) else []
+    bases = [node.children[0] for node in nodes if node.kind == "power"]
+    first_e = next((node for node in nodes if node.text == "e"), None)
+    used = {node.text for node in nodes if node.text in ("pi", "π")}
+    used |= {"e"} if any(base is first_e for base in bases) else set()
+    return tuple(used - {node.text for node in nodes if node.kind == "quoted"})

@@ -1,12 +1,13 @@
 """Files, data frames and dicts, turned into the float64 arrays that a model asks for."""
 
 from symgd.tables.files import read_table
-from symgd.tables.names import Layout, Request, labels
+from symgd.tables.names import MATCHES, Layout, Request, labels
 from symgd.tables.partitioned import is_partitioned, partitions
 from symgd.tables.selection import Selection, select
 from symgd.tables.table import Table
 
 __all__ = [
+    "MATCHES",
     "Layout",
     "Request",
     "Selection",

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-# A gap in any column. Among numbers there are more spellings, but those can be real categories.
 GAPS = frozenset({"", "nan", "NaN", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!"})
-NUMBER_GAPS = GAPS | {"NA", "N/A", "n/a", "null", "NULL", "None", "-", "--", "–", "—", "?", "."}
+# CSV files and spreadsheets have no null, so programs write these.
+FILE_GAPS = GAPS | {"NA", "N/A", "n/a", "null", "NULL"}
+# Among text, these could be real categories.
+NUMBER_GAPS = FILE_GAPS | {"None", "-", "--", "–", "—", "?", "."}
 _WORDS = {gap.lower(): math.nan for gap in NUMBER_GAPS} | {"true": 1.0, "false": 0.0}
-_WORDS |= {
-    sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
-}
+_WORDS |= {s + w: float(s + w) for s in ("", "+", "-") for w in ("inf", "infinity", "nan")}
 _TYPOGRAPHY = str.maketrans("−－＋．，’\u00a0\u202f\u2009", "--+.,'   ")
 _WITH_POINT = re.compile(
     r"[-+]?(?:(?:\d+|[1-9]\d{0,2}([, '])(?:\d{2,3}\1)*\d{3})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
@@ -66,14 +66,10 @@ def decimal_mark(column: Sequence[Readings]) -> str | None:
     is_comma = 2 * sum(votes) > len(votes)
     if len(votes) == 1:
         # One cell may be a typo, which must not make the others a thousand times larger.
-        enlarged = [r for r in column if is_ambiguous(r) and r[is_comma] == max(r, key=_size)]
-        if len(enlarged) > 1:
+        sizes = (np.abs(np.array(reading)) for reading in column if is_ambiguous(reading))
+        if sum(size.argmax() == is_comma for size in sizes) > 1:
             return None
     return "," if is_comma else "."
-
-
-def _size(value: float | None) -> float:
-    return abs(value or 0.0)
 
 
 def label(cell: Any) -> str:
@@ -90,4 +86,4 @@ def label(cell: Any) -> str:
 def fold(name: str) -> str:
     """A name without its letter case, padding, and the difference between space and underscore."""
     plain = unicodedata.normalize("NFKC", name).casefold().replace("\ufeff", "")
-    return " ".join(plain.replace("_", " ").split())
+    return " ".join(plain.removeprefix("#").replace("_", " ").split()) or plain

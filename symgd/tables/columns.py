@@ -2,43 +2,46 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from symgd.errors import SymgdError
-from symgd.tables.cells import GAPS, decimal_mark, fold, is_ambiguous, is_number, label, readings
-from symgd.tables.table import Table, as_array, listing, quoted
+from symgd.tables.cells import NUMBER_GAPS, decimal_mark, is_ambiguous, is_number, label, readings
+from symgd.tables.table import Table, as_array, is_arrow, quoted
 
-_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?")
-_QUANTITY = re.compile(r"[-+(]?([$€£¥₹]?) ?-?\d[\d., ]*([^\d\s)+-]*[23]?)\)?")
-
-Kind = Literal["numbers", "categories", "either"]
+# A feature is categories if it is text or has a categorical type, and a target only if it is text.
+# Codes are categories that may be written as numbers.
+Kind = Literal["numbers", "categories", "codes", "feature", "target"]
 
 
 @dataclass
 class Categories:
     codes: np.ndarray  # positions in `levels`, with -1 for a gap
     levels: list[str]
-    declared: bool  # stored with a categorical type, so the user chose the levels and their order
+    order: list[Any] | None  # the values of a column with a categorical type
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.codes.shape
 
     def __getitem__(self, rows: Any) -> Categories:
-        return Categories(self.codes[rows], self.levels, self.declared)
+        return Categories(self.codes[rows], self.levels, self.order)
 
-    def counts(self) -> dict[str, int]:
+    def counts(self) -> Counter[str]:
         counts = np.bincount(self.codes.ravel(), minlength=len(self.levels)).tolist()
-        return {level: count for level, count in zip(self.levels, counts, strict=True) if count}
+        return +Counter(dict(zip(self.levels, counts, strict=True)))
 
 
 def read_column(value: Any, name: str, table: Table, kind: Kind) -> np.ndarray | Categories:
     """One column, or a single value with no dimension. Gaps among numbers become NaN."""
+    order = _declared_order(value, name in table.categorical)
+    is_categories = kind in ("categories", "codes") or (kind == "feature" and order is not None)
+    if not is_categories and is_arrow(value) and (plain := _cast(value, table)) is not None:
+        return plain
     array = as_array(value, name)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -47,33 +50,60 @@ def read_column(value: Any, name: str, table: Table, kind: Kind) -> np.ndarray |
             f"{name!r} must be one column, but has shape {array.shape}. For several features, "
             f"write dot(w, {name}) in the formula."
         )
-    declared = _declared_levels(value)
-    if kind == "either" and declared is not None:
-        kind = "categories"
-    if array.dtype == np.float64 and kind != "categories":
-        return array
+    if array.dtype.kind in "biuf" and not is_categories:
+        return array.astype(np.float64, copy=False)
 
     cells = array.ravel().tolist()
     try:
         distinct = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
     except TypeError:
         raise SymgdError(f"The cells of {name!r} hold lists. Pass a 2-D array instead.") from None
-    codes = np.fromiter(map(distinct.__getitem__, cells), np.intp, len(cells))
-    if kind != "categories":
-        numbers = _as_numbers(list(distinct), codes, name, table, kind)
-        if numbers is not None:
-            return numbers[codes].reshape(array.shape)
-    texts = [label(cell) for cell in distinct]
-    levels = [text for text in dict.fromkeys([*(declared or ()), *texts]) if text not in GAPS]
-    position = {level: code for code, level in enumerate(levels)}
+    codes = np.fromiter(map(distinct.__getitem__, cells), np.intp, len(cells)).reshape(array.shape)
+    numbers = None if is_categories else _as_numbers([*distinct], codes.ravel(), name, table, kind)
+    if numbers is not None:
+        return np.asarray(numbers[codes])
+    texts, gaps = [label(cell) for cell in distinct], table.gaps
+    if kind == "codes" and (None, None) not in map(readings, distinct):
+        gaps = NUMBER_GAPS
+    position = {text: code for code, text in enumerate(sorted(set(texts) - gaps))}
+    if order == []:
+        order = sorted(cell for cell in distinct if label(cell) in position)
     recoded = np.array([position.get(text, -1) for text in texts], dtype=np.intp)
-    return Categories(recoded[codes].reshape(array.shape), levels, declared is not None)
+    return Categories(np.asarray(recoded[codes]), [*position], order)
 
 
-def _declared_levels(value: Any) -> list[str] | None:
-    dtype = getattr(value, "dtype", None)
-    if type(dtype).__name__ in ("CategoricalDtype", "Enum"):
-        return [label(level) for level in dtype.categories]  # type: ignore[union-attr]
+def _declared_order(value: Any, was_pandas: bool) -> list[Any] | None:
+    """The values of a categorical type, or [] if it gives them no order. None for other types."""
+    kind = type(getattr(value, "dtype", None)).__name__
+    if kind in ("CategoricalDtype", "Enum"):
+        return list(value.dtype.categories)
+    if is_arrow(value) and hasattr(value.type, "index_type"):
+        # Other writers list the values as they happen to meet them.
+        return value.unique().dictionary.to_pylist() if was_pandas or value.type.ordered else []
+    return [] if was_pandas or kind == "Categorical" else None
+
+
+def _cast(text: Any, table: Table) -> np.ndarray | None:
+    """A shortcut for Arrow text that spells plain numbers. It gives what `_as_numbers` would."""
+    if text.type != "string" or text.null_count or not hasattr(text, "chunks"):
+        return None
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    top = [readings(cell) for cell in text[:20].to_pylist()]
+    mark = table.decimal or decimal_mark(top) or table.assumed.get(".")
+    if not any(map(is_number, top)) or (
+        mark != "." and pc.any(pc.match_substring(text, ".")).as_py()
+    ):
+        return None
+    text = pc.replace_substring(text, ",", ".") if mark == "," else text
+    for is_padded in (False, True):
+        if is_padded:
+            text = pc.utf8_trim_whitespace(text)
+            text = pc.if_else(pc.is_in(text, pa.array(NUMBER_GAPS)), "nan", text)
+        with suppress(pa.ArrowInvalid):
+            # Arrow's own to_numpy imports pandas, which takes longer than reading most files.
+            return np.concatenate([np.from_dlpack(part) for part in text.cast("double").chunks])
     return None
 
 
@@ -85,8 +115,8 @@ def _as_numbers(
     counts = np.bincount(codes, minlength=len(distinct))
     words = counts[[reading == (None, None) for reading in both]].sum()
     numbers = counts[[is_number(reading) for reading in both]].sum()
-    mostly_text = words > numbers if numbers else not GAPS.issuperset(map(label, distinct))
-    if mostly_text and kind == "either":
+    mostly_text = words > numbers if numbers else not table.gaps.issuperset(map(label, distinct))
+    if mostly_text and kind != "numbers":
         return None
 
     def cell_at(code: int) -> str:
@@ -120,38 +150,3 @@ def _as_numbers(
     else:
         fix = "Correct the cell, or empty it if the value is missing."
     raise SymgdError(f"{cell_at(code)}, which is not a number. {fix}")
-
-
-def choose_levels(name: str, counts: Mapping[str, int], declared: bool, alone: bool) -> list[str]:
-    """The levels of a text column, baseline first. `alone` is for the g of dot(w, g)."""
-    if declared:
-        return list(counts)
-    levels = sorted(counts)
-    if not alone and (all(map(_DATE.fullmatch, levels)) or _share_a_unit(levels)):
-        raise SymgdError(
-            f"Column {name!r} holds dates, or numbers with a unit, as text: {listing(levels, 3)}. "
-            "Write plain numbers, leave it out with features= (--features), or give it a dot "
-            "term of its own to use it as categories."
-        )
-    rows = sum(counts.values())
-    if len(levels) > max(2, 0.9 * rows) or len(levels) > max(20, 0.5 * rows):
-        raise SymgdError(
-            f"Column {name!r} looks like an identifier, not a category: it has {len(levels):,} "
-            f"different values in {rows:,} rows ({listing(levels, 3)}). Leave it out by naming "
-            "the columns to use with features= (--features)."
-        )
-    spellings: dict[str, str] = {}
-    for level in levels:
-        other = spellings.setdefault(fold(level).rstrip("."), level)
-        # Case can matter in short codes, such as the genotypes AA, Aa and aa.
-        if other != level and not (alone and len(level) <= 2):
-            raise SymgdError(
-                f"Column {name!r} has both {quoted(other)} and {quoted(level)}. Spell them alike "
-                "if they are one category, and tell them apart more clearly if they are two."
-            )
-    return levels
-
-
-def _share_a_unit(levels: Sequence[str]) -> bool:
-    units = {match and match.groups() for match in map(_QUANTITY.fullmatch, levels)}
-    return len(units) == 1 and None not in units

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from symgd.errors import SymgdError
-from symgd.tables.cells import label
+from symgd.tables.cells import FILE_GAPS, label
 from symgd.tables.shape import Record, assumed_marks, find_header, likeness, refuse_totals
-from symgd.tables.table import Places, Table, listing
+from symgd.tables.table import Places, Table, as_table, listing
 
 # On a tie the earlier wins: commas also occur in numbers and titles.
 _SEPARATORS = "\t;|,"
@@ -74,8 +74,9 @@ def _read_parquet(content: bytes, name: str, decimal: str | None) -> Table:
         stored = pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read()
     except (pa.ArrowException, OSError) as error:
         raise SymgdError(f"{name} is not a readable Parquet file: {error}") from None
-    place = Places("row {row} of {source}", source=name)
-    return Table(stored.column_names, lambda p: stored.column(p).to_pandas(), place, decimal)
+    table = as_table(stored)
+    assert table is not None
+    return replace(table, place=Places("row {row} of {source}", source=name), decimal=decimal)
 
 
 def _read_workbook(
@@ -160,7 +161,9 @@ def _outline(
         where = replace(place, labels=[line])(0)
         remark = f"It seems to have no header: {where} holds numbers. Add a row of column names."
     assumed = assumed_marks(head[header + 1 :], points_are_decimal)
-    return Table(names, [].__getitem__, place, decimal, assumed, remark=remark), header
+    return Table(
+        names, [].__getitem__, place, decimal, assumed, remark=remark, gaps=FILE_GAPS
+    ), header
 
 
 def _transpose(records: Iterable[Record], blank: Table) -> tuple[list[Any], np.ndarray]:

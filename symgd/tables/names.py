@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,9 +16,12 @@ from symgd.tables.cells import fold
 from symgd.tables.columns import read_column
 from symgd.tables.table import Table, as_table, listing
 
-# Per vector name, either {"width": n} for a plain array,
-# or {"columns": [name, ...], "levels": {name: [level, ...]}} for named columns.
+# Per vector name, {"width": n} for a plain array, or {"columns": [name, ...], "levels": {name:
+# [level, ...]}} for named columns, with "all_levels": name if that column has no reference level.
+# For a class target, {"classes": [label, ...]}. Under MATCHES, {"matched": {name: column}} for the
+# names that their columns spell differently.
 Layout = dict[str, dict]
+MATCHES = ""
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?")
 _IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|index|idx|row|rownames|no\.|nr\.?|#)|.*[a-z]I[dD]")
@@ -34,6 +37,14 @@ class Request:
     constants: tuple[str, ...] = ()
     features: Sequence[str] | Mapping[str, Sequence[str]] | None = None
     target: tuple[str, ...] = ()
+    all_levels: tuple[str, ...] = ()  # vectors whose constant no other term absorbs
+    classes: str | None = None  # a class target, which is not among the scalars
+    keeps_numbers: bool = False  # whether a class target is coded only if it is text
+    categorical: tuple[str, ...] = ()  # columns of codes
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return self.scalars if self.classes is None else (*self.scalars, self.classes)
 
 
 @dataclass
@@ -50,6 +61,11 @@ class Source:
         return [self.table.names[position] for position in self.positions]
 
 
+def indicated(entry: dict, name: str) -> list[str]:
+    """The levels of a text column that have an indicator."""
+    return list(entry["levels"][name][0 if entry.get("all_levels") == name else 1 :])
+
+
 def labels(layout: Layout, vector: str) -> list[str]:
     """One label for each column of a vector's matrix."""
     entry = layout[vector]
@@ -57,16 +73,16 @@ def labels(layout: Layout, vector: str) -> list[str]:
         return [f"{vector}[{j}]" for j in range(entry["width"])]
     result = []
     for name in entry["columns"]:
-        levels = entry["levels"].get(name)
-        result += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
+        is_text = name in entry["levels"]
+        result += [f"{name}={level}" for level in indicated(entry, name)] if is_text else [name]
     return result
 
 
 class _Finder:
     """Looks names up in a table: exactly, or else ignoring case and spacing."""
 
-    def __init__(self, table: Table, wanted: Sequence[str]):
-        self.table = table
+    def __init__(self, table: Table, wanted: Sequence[str], coded: Sequence[str] = ()):
+        self.table, self.coded = table, set(map(fold, coded))
         self.exact: dict[str, list[int]] = {}
         for position, name in enumerate(table.names):
             self.exact.setdefault(name, []).append(position)
@@ -82,15 +98,22 @@ class _Finder:
                 loose.setdefault(fold(name), []).append(position)
         return loose
 
-    def get(self, name: str) -> int | None:
-        found = self.exact.get(name) or self.loose.get(fold(name))
+    def matches(self, name: str) -> list[int]:
+        return self.exact.get(name) or self.loose.get(fold(name), [])
+
+    def need(self, name: str, advice: str = "") -> int:
+        found = self.matches(name)
         if not found:
-            return None
+            raise self._absent(name, advice)
+        if name not in self.exact and len(name) <= 2 and fold(name) not in ("x", "y"):
+            # Case matters in a symbol: T may be t, but just as well T_K or temp.
+            found = [p for key, ps in self.loose.items() if key.startswith(fold(name)) for p in ps]
         if len(found) > 1:
             columns = " and ".join(f"{p + 1} ({self.table.names[p]!r})" for p in found[:5])
             raise SymgdError(
                 f"{name!r} is ambiguous: it matches columns {columns} of "
-                f"{self.table.place.source}. Give each column a name of its own."
+                f"{self.table.place.source}. Give each column a name of its own, and write it "
+                "exactly."
             )
         if (other := self.taken.setdefault(found[0], name)) != name:
             raise SymgdError(
@@ -99,9 +122,7 @@ class _Finder:
             )
         return found[0]
 
-    def need(self, name: str, advice: str) -> int:
-        if (position := self.get(name)) is not None:
-            return position
+    def _absent(self, name: str, advice: str) -> SymgdError:
         names = self.table.names
         unused = {fold(other): other for other in names if other not in self.wanted}
         close = [unused[match] for match in difflib.get_close_matches(fold(name), unused)]
@@ -115,7 +136,7 @@ class _Finder:
             f"The columns are {listing(names)}." if names else "",
             advice,
         ]
-        raise SymgdError(" ".join(filter(None, sentences)))
+        return SymgdError(" ".join(filter(None, sentences)))
 
 
 def resolve(
@@ -127,44 +148,48 @@ def resolve(
     else:
         listed = {v: layout[v].get("columns") or labels(layout, v) for v in request.vectors}
     features = [name for names in listed.values() for name in names]
-    finder = _Finder(table, [*request.scalars, *request.vectors, *features])
+    finder = _Finder(table, [*request.columns, *request.vectors, *features], request.categorical)
     if layout is None:
         _refuse_shadows(finder, request)
 
     scalars = {}
-    for name in request.scalars:
+    for name in request.columns:
         advice = f"If {name} is a parameter, list all the parameters with params= (--params)."
         if name in request.target:
             advice = "The left side of the formula names the column to predict."
         scalars[name] = finder.need(name, advice if layout is None else "The fit needs it.")
 
     vectors = {}
-    defaulted: list[str] = []
+    default = None
     for name in request.vectors:
-        own = finder.exact.get(name) or finder.loose.get(fold(name))
+        own = finder.matches(name)
         value = table.column(own[0]) if own else None
         wanted = listed.get(name)
         if own and wanted is None and name in ("x", "X") and _is_one_of_several(finder, own[0]):
-            own = value = None
+            own, value = [], None
         if (inner := as_table(value)) is not None:
-            vectors[name] = replace(_from_frame(inner, name, wanted), within=finder.get(name))
+            vectors[name] = _columns(
+                _Finder(inner, wanted or (), request.categorical), name, wanted
+            )
+            vectors[name].within = finder.need(name)
         elif own and (wanted is None or (layout and _stands_for_all(finder, value, wanted))):
-            vectors[name] = Source(table, [finder.need(name, "")], whole=True)
+            vectors[name] = Source(table, [finder.need(name)], whole=True)
         elif wanted is not None:
-            advice = f"It is one of the features of {name}."
-            vectors[name] = Source(table, [finder.need(column, advice) for column in wanted])
-        elif name in ("x", "X") and not defaulted:
-            defaulted.append(name)
+            vectors[name] = _columns(finder, name, wanted)
+        elif name in ("x", "X") and default is None:
+            default = name
         else:
             finder.need(
                 name,
                 f"Name the columns of {name} with features= (--features) or, if it is a "
                 "parameter, list all the parameters with params= (--params).",
             )
-    for name in defaulted:
-        vectors[name] = _other_columns(finder, name)
-    if layout is None:
-        _refuse_target_as_feature(table, request, scalars, vectors)
+    if default is not None:
+        vectors[default] = _columns(finder, default, None)
+    # With several names on the left, as in y/x, one of them may well be a feature too.
+    for name in request.target if layout is None and len(request.target) == 1 else ():
+        if any(s.table is table and scalars.get(name) in s.positions for s in vectors.values()):
+            raise SymgdError(f"{name!r} is the column to predict. Remove it from the features.")
     return scalars, {name: vectors[name] for name in request.vectors}
 
 
@@ -173,12 +198,12 @@ def _is_one_of_several(finder: _Finder, position: int) -> bool:
     table, value = finder.table, finder.table.column(position)
     if len(table.names) <= len(finder.taken) + 1 or np.ndim(value) != 1:
         return False
-    return isinstance(read_column(value, table.names[position], table, "either"), np.ndarray)
+    return isinstance(read_column(value, table.names[position], table, "feature"), np.ndarray)
 
 
 def _stands_for_all(finder: _Finder, value: Any, wanted: Sequence[str]) -> bool:
     """In a prediction, whether the entry with a vector's name replaces the fit's named columns."""
-    absent = not any(name in finder.exact or fold(name) in finder.loose for name in wanted)
+    absent = not any(map(finder.matches, wanted))
     return absent or (getattr(value, "ndim", 1) == 2 and value.shape[1] > 1)
 
 
@@ -208,58 +233,40 @@ def _listed_features(request: Request) -> dict[str, list[str]]:
 
 
 def _refuse_shadows(finder: _Finder, request: Request) -> None:
-    for name in request.parameters:
-        if name in finder.exact:
-            raise SymgdError(
-                f"{name!r} is a column of {finder.table.place.source}, but by its name the formula "
-                "takes it for a parameter. List the parameters with params= (--params) to say "
-                "which it is, or rename one of the two."
-            )
-    for name in request.constants:
-        if name in finder.exact:
-            raise SymgdError(
-                f"{name!r} is both a constant of the model and a column of "
-                f"{finder.table.place.source}. Rename one of the two, or remove the constant."
-            )
+    for name in filter(finder.exact.__contains__, (*request.parameters, *request.constants)):
+        role, fix = "a constant", "Rename one of the two, or remove the constant."
+        if name in request.parameters:
+            role = "a parameter, by its name,"
+            fix = "List the parameters with params= (--params) to say which it is, or rename one."
+        elif name in ("e", "pi", "π"):
+            fix = f"For the column, write `{name}` in backticks. Otherwise rename the column."
+        source = finder.table.place.source
+        raise SymgdError(f"{name!r} is a column of {source}, so it is both {role} and data. {fix}")
 
 
-def _refuse_target_as_feature(
-    table: Table, request: Request, scalars: dict[str, int], vectors: dict[str, Source]
-) -> None:
-    # With several names on the left, as in y/x, one of them may well be a feature too.
-    for name in request.target if len(request.target) == 1 else ():
-        if any(s.table is table and scalars.get(name) in s.positions for s in vectors.values()):
-            raise SymgdError(f"{name!r} is the column to predict. Remove it from the features.")
-
-
-def _from_frame(frame: Table, vector: str, wanted: Sequence[str] | None) -> Source:
-    finder = _Finder(frame, wanted or ())
-    if wanted is None:
-        return _other_columns(finder, vector)
-    return Source(frame, [finder.need(name, f"The model's {vector} needs it.") for name in wanted])
-
-
-def _other_columns(finder: _Finder, vector: str) -> Source:
-    """Every column that the model does not otherwise use."""
+def _columns(finder: _Finder, vector: str, wanted: Sequence[str] | None) -> Source:
+    """The wanted columns or, by default, every column that the model does not otherwise use."""
     table = finder.table
-    others = [p for p in range(len(table.names)) if p not in finder.taken]
-    positions = [finder.need(table.names[p], "") for p in others if _is_feature(table, p, vector)]
-    if not positions:
+    if wanted is None:
+        others = [p for p in range(len(table.names)) if p not in finder.taken]
+        wanted = [table.names[p] for p in others if _is_feature(finder, p, vector)]
+    if not wanted:
         raise SymgdError(
             f"No column of {table.place.source} is left for {vector}. Add the features to the data."
         )
-    return Source(table, positions)
+    advice = f"It is one of the features of {vector}."
+    return Source(table, [finder.need(name, advice) for name in wanted])
 
 
-def _is_feature(table: Table, position: int, vector: str) -> bool:
+def _is_feature(finder: _Finder, position: int, vector: str) -> bool:
     """False for an index that pandas or R saved. Refuses other columns that only label the rows."""
-    name = table.names[position]
-    if name.startswith("__index_level_"):
+    table, name = finder.table, finder.table.names[position]
+    if name in table.index or name.startswith("__index_level_"):
         return False
     unnamed = _UNNAMED.fullmatch(name)
-    if not (unnamed or _IDENTIFIER.fullmatch(name)):
+    if not (unnamed or _IDENTIFIER.fullmatch(name)) or fold(name) in finder.coded:
         return True
-    values = read_column(table.column(position), name, table, "either")
+    values = read_column(table.column(position), name, table, "feature")
     numbers = values if isinstance(values, np.ndarray) else values.codes
     whole = np.array_equal(numbers, numbers.round(), equal_nan=True)
     if unnamed and position == 0 and whole and len(np.unique(numbers)) == numbers.size:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import count
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from symgd.errors import SymgdError
-from symgd.tables.columns import choose_levels
+from symgd.tables.levels import learn_layout, survey
 from symgd.tables.names import Layout, Request, resolve
 from symgd.tables.reading import Reading
-from symgd.tables.selection import Selection, assemble, check_missing, select
-from symgd.tables.table import Places, Table, as_array, as_table, is_pandas
+from symgd.tables.selection import assemble, check_missing
+from symgd.tables.table import Places, as_array, as_table, is_pandas, listing
 
 
 def is_partitioned(data: Any) -> bool:
@@ -25,10 +26,6 @@ def is_partitioned(data: Any) -> bool:
 
 def _is_dask(value: Any) -> bool:
     return hasattr(type(value), "to_delayed")
-
-
-def _is_frame(value: Any) -> bool:
-    return hasattr(type(value), "iterrows")
 
 
 def partitions(
@@ -55,39 +52,39 @@ def partitions(
     keys = [key for position, key in enumerate(stand_in) if position in used or not used]
     parts = data[keys].to_delayed() if _is_dask(data) else _split({key: data[key] for key in keys})
 
+    def read(part: Any, number: int, layout: Layout | None) -> Reading:
+        table = as_table(part)
+        assert table is not None
+        index = " (index {label})" if is_pandas(part, "DataFrame") else ""
+        place = Places("row {row} of {source}" + index, table.place.labels, f"partition {number}")
+        return Reading(replace(table, place=place), fixed, layout, missing)
+
+    named = {vector: source.names for vector, source in sources.items() if not source.whole}
+    fixed = replace(request, features=named or None)
     if layout is None:
-        layout = select(stand_in, request).layout
-        if any(text.intersection(entry.get("columns", ())) for entry in layout.values()):
-            named = {v: source.names for v, source in sources.items() if not source.whole}
-            fixed = replace(request, features=named or None)
-            survey = dask.delayed(lambda part, n: _count_levels(_table(part, n), fixed, missing))
-            surveys = dask.compute(*(survey(part, n) for n, part in enumerate(parts)))
-            for vector, name in dict.fromkeys(key for found in surveys for key in found):
-                found = [found[vector, name] for found in surveys if (vector, name) in found]
-                layout[vector]["levels"][name] = _merge_levels(name, found, sources[vector].whole)
-
-    def read(part: Any, number: int) -> Selection:
-        return assemble(Reading(_table(part, number), request, layout, missing))
-
-    return layout, [dask.delayed(read)(part, number) for number, part in enumerate(parts)]
+        outline = Reading(table, request, None, missing)
+        names = {name for source in sources.values() for name in source.names}
+        names.update(outline.scalars[request.classes].names if request.classes else ())
+        look = dask.delayed(lambda part, number: survey(read(part, number, None)))
+        has_levels = not text.isdisjoint(names) or survey(outline).counts
+        surveys = dask.compute(*map(look, parts, count())) if has_levels else ()
+        layout = learn_layout(outline, surveys)
+    select = dask.delayed(lambda part, number: assemble(read(part, number, layout)))
+    return layout, list(map(select, parts, count()))
 
 
 def _stand_in(value: Any, name: str, text: set[str]) -> Any:
     """One row of numbers with the names and shapes of `value`. Notes in `text` what was not."""
+    if hasattr(type(value), "iterrows"):
+        value = {key: SimpleNamespace(dtype=dtype, ndim=1) for key, dtype in value.dtypes.items()}
     if isinstance(value, Mapping):
         return {key: _stand_in(entry, str(key), text) for key, entry in value.items()}
-    if _is_frame(value):
-        return {
-            key: _stand_in_column(dtype, (), str(key), text) for key, dtype in value.dtypes.items()
-        }
     value = value if hasattr(value, "dtype") else np.asarray(value)
-    return _stand_in_column(value.dtype, value.shape[1:] if value.ndim > 1 else (), name, text)
-
-
-def _stand_in_column(dtype: Any, shape: tuple[int, ...], name: str, text: set[str]) -> np.ndarray:
-    if dtype.kind not in "biuf":
+    kind = getattr(value.dtype, "kind", "O")
+    if kind not in "biuf":
         text.add(name)
-    return np.full((1, *shape), 0.0 if dtype.kind in "iu" else 0.5)
+    shape = value.shape[1:] if getattr(value, "ndim", 1) > 1 else ()
+    return np.full((1, *shape), 0.0 if kind in "iu" else 0.5)
 
 
 def _split(data: Mapping[Any, Any]) -> list[Any]:
@@ -95,58 +92,20 @@ def _split(data: Mapping[Any, Any]) -> list[Any]:
     import dask.array as da
 
     counts = {v.npartitions if hasattr(v, "to_dask_array") else None for v in data.values()}
-    if len(counts) == 1 and None not in counts:
-        blocks = [value.to_delayed() for value in data.values()]
+    if len(counts) > 1:
+        raise SymgdError(
+            f"{listing([*data])} are not partitioned alike, so their rows may not match. Put them "
+            "all in one Dask data frame."
+        )
+    if None not in counts:
+        # Optimised one by one, columns of one frame could be cut or shuffled differently.
+        blocks = [value.to_delayed(optimize_graph=False) for value in data.values()]
     else:
-        arrays: list[Any] = []
-        for name, value in data.items():
-            if _is_frame(value):
-                raise SymgdError(
-                    f"{name!r} is a data frame, but the other entries are not partitioned like it. "
-                    "Put them all in one Dask data frame."
-                )
-            if hasattr(value, "to_dask_array"):
-                value = value.to_dask_array(lengths=True)
-            if _is_dask(value) and np.isnan(value.shape[0]):
-                value = value.copy().compute_chunk_sizes()
-            arrays.append(value if _is_dask(value) else as_array(value, name))
+        arrays = [v if _is_dask(v) else da.from_array(as_array(v, k), -1) for k, v in data.items()]
+        arrays = [a.copy().compute_chunk_sizes() if np.isnan(a.size) else a for a in arrays]
         if len({array.shape[:1] for array in arrays}) > 1:
-            shapes = ", ".join(
-                f"{k!r} has shape {a.shape}" for k, a in zip(data, arrays, strict=True)
-            )
+            shapes = ", ".join(f"{k!r} has {a.shape}" for k, a in zip(data, arrays, strict=True))
             raise SymgdError(f"The columns need the same number of rows, but {shapes}.")
-        widest = max(arrays, key=lambda array: (_is_dask(array), array.size))
-        rows = widest.chunks[0] if _is_dask(widest) else -1
-        blocks = []
-        for array in arrays:
-            chunks = (rows, *array.shape[1:])
-            array = array.rechunk(chunks) if _is_dask(array) else da.from_array(array, chunks)
-            blocks.append(array.to_delayed().ravel())
+        rows = max(arrays, key=lambda array: (array.npartitions > 1, array.size)).chunks[0]
+        blocks = [array.rechunk((rows, *array.shape[1:])).to_delayed().ravel() for array in arrays]
     return [dict(zip(data, part, strict=True)) for part in zip(*blocks, strict=True)]
-
-
-def _table(part: Any, number: int) -> Table:
-    table = as_table(part)
-    assert table is not None
-    wording = "row {row} of {source}" + (" (index {label})" if is_pandas(part, "DataFrame") else "")
-    return replace(table, place=Places(wording, table.place.labels, f"partition {number}"))
-
-
-def _count_levels(table: Table, request: Request, missing: str) -> dict[tuple[str, str], Any]:
-    return {
-        (vector, name): (text.counts(), text.levels if text.declared else None)
-        for vector, name, text in Reading(table, request, None, missing).text_columns()
-    }
-
-
-def _merge_levels(name: str, found: list[Any], alone: bool) -> list[str]:
-    total: Counter[str] = Counter()
-    for counts, _ in found:
-        total.update(counts)
-    # Partitions that each inferred their own categories have no common order.
-    declared = found[0][1]
-    agreed = declared is not None and all(order == declared for _, order in found)
-    ordered = {
-        level: total[level] for level in (declared if agreed else sorted(total)) if total[level]
-    }
-    return choose_levels(name, ordered, declared is not None, alone)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from symgd.errors import SymgdError
+from symgd.tables.cells import fold
 from symgd.tables.columns import Categories, Kind, read_column
 from symgd.tables.names import Layout, Request, Source, resolve
 from symgd.tables.table import BY_POSITION, FLOAT, Places, Table, as_array, is_pandas
@@ -22,7 +23,7 @@ class Piece:
     """A column, or several columns of numbers that are already one matrix."""
 
     names: list[str]
-    values: Any  # an array or Categories
+    values: Any  # an array, a csr_array or Categories
     single: bool = False  # one row that stands for every row
     scan: bool = True
 
@@ -41,17 +42,43 @@ class Reading:
     def __init__(
         self, table: Table, request: Request, layout: Layout | None, missing: str, scan: bool = True
     ):
-        self.table, self.layout, self.place = table, layout, table.place
+        self.table, self.request, self.layout, self.place = table, request, layout, table.place
         self.scan = scan or missing == "drop"
         self.index: tuple[str, Any] | None = None
+        self.coded = set(map(fold, request.categorical))
         positions, self.sources = resolve(table, request, layout)
-        self.scalars = {name: self._column(table, p, "numbers") for name, p in positions.items()}
+        self.scalars = {name: self._scalar(name, p) for name, p in positions.items()}
         self.vectors = {name: self._vector(name, source) for name, source in self.sources.items()}
         self.pieces = [*self.scalars.values(), *(p for v in self.vectors.values() for p in v)]
         self.rows = self._common_length()
         self.dropped = 0
         self.kept: np.ndarray | None = None
         self._remove_gaps(missing)
+
+    def _scalar(self, name: str, position: int) -> Piece:
+        if name != self.request.classes:
+            return self._column(self.table, position, "numbers")
+        if self.request.keeps_numbers and not (self.layout and name in self.layout):
+            return self._column(
+                self.table, position, "target" if self.layout is None else "numbers"
+            )
+        value = self.table.column(position)
+        shape = value.shape if hasattr(value, "shape") else as_array(value, name).shape
+        if shape[1:] in ((), (1,)):
+            return self._column(self.table, position, "codes", value)
+        self._check_index(name, value)
+        matrix = as_array(value.toarray() if hasattr(value, "toarray") else value, name)
+        names = [f"{name}[{j}]" for j in range(shape[1])]
+        columns = zip(names, matrix.swapaxes(0, 1), strict=True)
+        numbers: Any = [read_column(column, n, self.table, "numbers") for n, column in columns]
+        return Piece(names, np.column_stack(numbers))
+
+    def _kind(self, name: str, entry: dict | None) -> Kind:
+        if entry is None:
+            return "codes" if fold(name) in self.coded else "feature"
+        if name not in entry.get("levels", ()):
+            return "numbers"
+        return "codes" if entry["levels"][name][0].isdecimal() else "categories"
 
     def _column(self, table: Table, position: int, kind: Kind, value: Any = None) -> Piece:
         name = table.names[position]
@@ -82,55 +109,48 @@ class Reading:
     def _vector(self, vector: str, source: Source) -> list[Piece]:
         table, positions = source.table, source.positions
         entry = None if self.layout is None else self.layout[vector]
-        levels = {} if entry is None else entry.get("levels", {})
         if source.whole:
             return self._own_entry(vector, table, positions[0], entry)
-        if table.frame is not None and not levels:
+        kinds = [self._kind(name, entry) for name in (entry or {}).get("columns") or source.names]
+        if table.frame is not None and {*kinds} <= {"numbers", "feature"}:
             first, stop = positions[0], positions[-1] + 1
             block = table.frame.iloc[:, first:stop]
             if positions == list(range(first, stop)) and set(block.dtypes) == {FLOAT}:
                 self._check_index(vector, block)
                 return [Piece(source.names, block.to_numpy(), scan=self.scan)]
-        if entry is None:
-            return [self._column(table, position, "either") for position in positions]
-        names = entry.get("columns") or source.names
-        return [
-            self._column(table, position, "categories" if name in levels else "numbers")
-            for position, name in zip(positions, names, strict=True)
-        ]
+        return [self._column(table, *pair) for pair in zip(positions, kinds, strict=True)]
 
     def _own_entry(self, vector: str, table: Table, position: int, entry: Any) -> list[Piece]:
         """The pieces of a vector that the data has under its own name."""
         value = table.column(position)
-        array = as_array(value, vector)
-        width, levels = None, {}
-        if entry is not None:
-            width, levels = entry.get("width") or len(entry["columns"]), entry.get("levels", {})
-        is_column = array.ndim < 2 or (array.shape[1:] == (1,) and array.dtype != FLOAT)
-        if is_column and width in (None, 1):
-            kind: Kind = "either" if entry is None else "categories" if levels else "numbers"
+        is_sparse = hasattr(value, "tocsr")
+        array = value if is_sparse else as_array(value, vector)
+        names = (entry or {}).get("columns")
+        width = entry and (entry.get("width") or len(names or ()))
+        is_numbers = array.dtype.kind in "biuf"
+        if width in (None, 1) and (array.ndim < 2 or (array.shape[1:] == (1,) and not is_numbers)):
+            kind = self._kind(names[0] if names else table.names[position], entry)
             return [self._column(table, position, kind, value)]
         single = array.ndim == 1 and table.frame is None and table.place.labels is None
         matrix = array[None] if single else array
         if matrix.ndim != 2 or matrix.shape[1] == 0 or width not in (None, matrix.shape[1]):
+            needed = "a column for each feature" if width is None else f"{width} columns, as fitted"
             raise SymgdError(
-                f"{vector!r} has shape {array.shape}, but needs a row for each sample and "
-                + (
-                    "a column for each feature."
-                    if width is None
-                    else f"{width} columns, as fitted."
-                )
+                f"{vector!r} has shape {array.shape}, but needs a row for each sample and {needed}."
             )
         if not single:
             self._check_index(vector, value)
-        names = (entry or {}).get("columns") or [f"{vector}[{j}]" for j in range(matrix.shape[1])]
-        if matrix.dtype == FLOAT and not levels:
+        names = names or [f"{vector}[{j}]" for j in range(matrix.shape[1])]
+        if is_numbers and not (entry and entry.get("levels")):
+            if is_sparse:
+                from scipy.sparse import csr_array
+
+                return [Piece(names, csr_array(matrix, dtype=FLOAT))]
             scan = self.scan or getattr(value, "dtype", None) != FLOAT or hasattr(value, "mask")
-            return [Piece(names, matrix, single, scan)]
-        kinds: list[Kind] = ["categories" if name in levels else "numbers" for name in names]
+            return [Piece(names, matrix.astype(FLOAT, copy=False), single, scan)]
         return [
-            Piece([name], read_column(column, name, table, kind), single)
-            for name, column, kind in zip(names, matrix.T, kinds, strict=True)
+            Piece([name], read_column(column, name, table, self._kind(name, entry or {})), single)
+            for name, column in zip(names, as_array(matrix, vector).T, strict=True)
         ]
 
     def _common_length(self) -> int:
@@ -147,44 +167,43 @@ class Reading:
                 piece.values = piece.values[np.zeros(rows, dtype=np.intp)]
         return rows
 
-    def _gaps(self, piece: Piece) -> Iterator[tuple[np.ndarray, str]]:
-        """Rows with a missing value, a block at a time, and the column of the first of them."""
-        if isinstance(piece.values, Categories):
-            if len(rows := np.flatnonzero(piece.values.codes < 0)):
-                yield rows, piece.names[0]
-        elif piece.scan and not surely_finite(piece.values):
-            matrix = piece.values if piece.values.ndim == 2 else piece.values[:, None]
-            step = max(1, _BLOCK_CELLS // matrix.shape[1])
-            for start in range(0, self.rows, step):
-                block = matrix[start : start + step]
-                for row, column in np.argwhere(np.isinf(block)):
-                    raise SymgdError(
-                        f"Column {piece.names[column]!r} is infinite at {self.place(start + row)}. "
-                        "Correct the value or remove the row."
-                    )
-                rows, columns = np.nonzero(np.isnan(block))
-                if len(rows):
-                    yield start + rows, piece.names[columns[0]]
-
     def _remove_gaps(self, missing: str) -> None:
         keep = None
         for piece in self.pieces:
-            for rows, name in self._gaps(piece):
-                if missing == "error":
+            for rows, columns, values in _not_finite(piece):
+                for at in np.flatnonzero(np.isinf(values)):
                     raise SymgdError(
-                        f"Column {name!r} has a missing value at {self.place(rows[0])}. Fill it "
-                        'in, or leave such rows out with missing="drop" (--missing drop).'
+                        f"Column {piece.names[columns[at]]!r} is infinite at "
+                        f"{self.place(rows[at])}. Correct the value or remove the row."
                     )
-                keep = np.ones(self.rows, dtype=bool) if keep is None else keep
-                keep[rows] = False
+                if len(rows) and missing == "error":
+                    raise SymgdError(
+                        f"Column {piece.names[columns[0]]!r} has a missing value at "
+                        f"{self.place(rows[0])}. Fill it in, or leave such rows out with "
+                        'missing="drop" (--missing drop).'
+                    )
+                if len(rows):
+                    keep = np.ones(self.rows, dtype=bool) if keep is None else keep
+                    keep[rows] = False
         if keep is not None:
             self.kept = np.flatnonzero(keep)
             self.rows, self.dropped = len(self.kept), self.rows - len(self.kept)
             for piece in self.pieces:
                 piece.values = piece.values[self.kept]
 
-    def text_columns(self) -> Iterator[tuple[str, str, Categories]]:
-        for vector, pieces in self.vectors.items():
-            for piece in pieces:
-                if isinstance(piece.values, Categories):
-                    yield vector, piece.names[0], piece.values
+
+def _not_finite(piece: Piece) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The rows, columns and values of gaps and infinities, a block at a time."""
+    values = piece.values
+    if isinstance(values, Categories):
+        rows = np.flatnonzero(values.codes < 0)
+        yield rows, 0 * rows, 0 * rows
+    elif not isinstance(values, np.ndarray):
+        at = np.flatnonzero(~np.isfinite(values.data))
+        yield np.searchsorted(values.indptr, at, "right") - 1, values.indices[at], values.data[at]
+    elif piece.scan and not surely_finite(values):
+        step = max(1, _BLOCK_CELLS // len(piece.names))
+        for start in range(0, len(values), step):
+            block = values[start : start + step].reshape(-1, len(piece.names))
+            rows, columns = np.nonzero(~np.isfinite(block))
+            yield start + rows, columns, block[rows, columns]

@@ -9,22 +9,15 @@ from typing import Any
 import numpy as np
 
 from symgd.errors import SymgdError
-from symgd.tables.columns import Categories, choose_levels
+from symgd.tables.columns import Categories
 from symgd.tables.files import read_table
-from symgd.tables.names import Layout, Request, labels
+from symgd.tables.levels import learn_layout, level_codes, survey
+from symgd.tables.names import Layout, Request, indicated, labels
 from symgd.tables.reading import Piece, Reading, surely_finite
-from symgd.tables.table import (
-    BY_POSITION,
-    FLOAT,
-    Places,
-    Table,
-    as_table,
-    is_pandas,
-    listing,
-    quoted,
-)
+from symgd.tables.table import BY_POSITION, FLOAT, Places, Table, as_table, is_pandas, listing
 
 MAX_INDICATOR_CELLS = 500_000_000
+_PROBABILITY_SLACK = 1e-4  # of a row's sum, for float32 and for values rounded in a file
 
 
 @dataclass
@@ -32,14 +25,14 @@ class Selection:
     """Float64 arrays by the model's names. They may be the caller's own: never write to them."""
 
     columns: dict[str, np.ndarray]
-    matrices: dict[str, np.ndarray]
+    matrices: dict[str, Any]  # a csr_array where the data is sparse
     layout: Layout
     rows: int
     dropped: int = 0
     kept: np.ndarray | None = None  # the rows of the data that remain, if any were dropped
     places: Places = field(default=BY_POSITION, repr=False)
 
-    def place(self, row: int) -> str:
+    def place(self, row: Any) -> str:
         """Where a row of these arrays is in the user's data."""
         return self.places(int(row if self.kept is None else self.kept[row]))
 
@@ -59,11 +52,10 @@ def select(
     check_missing(missing)
     if type(data) is dict and (ready := _ready_arrays(data, request, layout, scan, missing)):
         return ready
-    table = _open(data, request, layout)
-    reading = Reading(table, request, layout, missing, scan)
+    reading = Reading(_open(data, request, layout), request, layout, missing, scan)
     if reading.rows == 0:
         cause = ": each has a missing value in a column that is used" if reading.dropped else ""
-        raise SymgdError(f"There are no rows to use in {table.place.source}{cause}.")
+        raise SymgdError(f"There are no rows to use in {reading.place.source}{cause}.")
     return assemble(reading)
 
 
@@ -77,12 +69,14 @@ def _ready_arrays(
 ) -> Selection | None:
     """A shortcut for clean float64 arrays, where a whole fit may take only microseconds."""
     names = data.keys()
-    if request.features is not None:
+    if request.features is not None or request.categorical:
+        return None
+    if request.classes is not None and not request.keeps_numbers:
         return None
     if not (names.isdisjoint(request.parameters) and names.isdisjoint(request.constants)):
         return None
     columns, matrices, found, lengths = {}, {}, {}, set()
-    for name in request.scalars:
+    for name in request.columns:
         column = columns[name] = data.get(name)
         if not (_is_ready(column, 1) and surely_finite(column)):
             return None
@@ -107,7 +101,7 @@ def _is_ready(value: Any, ndim: int) -> bool:
 def _open(data: Any, request: Request, layout: Layout | None) -> Table:
     if isinstance(data, str | os.PathLike):
         return read_table(data)
-    names = request.scalars + request.vectors
+    names = request.columns + request.vectors
     if layout is not None and is_pandas(data, "Series") and data.index.inferred_type == "string":
         wanted = {*names, *(name for entry in layout.values() for name in entry.get("columns", ()))}
         data = data.to_dict() if wanted & {*data.index} else data  # one row of a frame
@@ -124,30 +118,36 @@ def _open(data: Any, request: Request, layout: Layout | None) -> Table:
 
 
 def assemble(reading: Reading) -> Selection:
-    layout = _learn_layout(reading) if reading.layout is None else reading.layout
-    columns = {name: piece.values for name, piece in reading.scalars.items()}
-    result = Selection(
-        columns, {}, layout, reading.rows, reading.dropped, reading.kept, reading.place
-    )
+    layout = learn_layout(reading, [survey(reading)]) if reading.layout is None else reading.layout
+    result = Selection({}, {}, layout, reading.rows, reading.dropped, reading.kept, reading.place)
+    for name, piece in reading.scalars.items():
+        if isinstance(piece.values, Categories):
+            codes = level_codes(name, piece.values, layout[name]["classes"], result.place)
+            result.columns[name] = codes.astype(FLOAT)
+        elif piece.values.ndim == 2:
+            result.matrices[name] = _probabilities(name, piece.values, result)
+        else:
+            result.columns[name] = piece.values
     for vector, pieces in reading.vectors.items():
         result.matrices[vector] = _matrix(vector, pieces, result)
     return result
 
 
-def _learn_layout(reading: Reading) -> Layout:
-    layout: Layout = {}
-    for vector, source in reading.sources.items():
-        names = [name for piece in reading.vectors[vector] for name in piece.names]
-        is_array = source.whole and names != source.names
-        layout[vector] = {"width": len(names)} if is_array else {"columns": names, "levels": {}}
-    for vector, name, text in reading.text_columns():
-        alone = reading.sources[vector].whole
-        layout[vector]["levels"][name] = choose_levels(name, text.counts(), text.declared, alone)
-    return layout
+def _probabilities(name: str, matrix: np.ndarray, selection: Selection) -> np.ndarray:
+    count = len(selection.layout[name]["classes"])
+    if matrix.shape[1] != count:
+        raise SymgdError(f"{name!r} has {matrix.shape[1]} columns, but there are {count} classes.")
+    faulty = (matrix < 0).any(axis=1) | (abs(matrix.sum(axis=1) - 1) > _PROBABILITY_SLACK)
+    if faulty.any():
+        raise SymgdError(
+            f"{name!r} is neither one-hot nor probabilities at {selection.place(faulty.argmax())}. "
+            "Each row needs numbers of 0 or more that sum to 1."
+        )
+    return matrix
 
 
-def _matrix(vector: str, pieces: list[Piece], selection: Selection) -> np.ndarray:
-    if len(pieces) == 1 and isinstance(values := pieces[0].values, np.ndarray):
+def _matrix(vector: str, pieces: list[Piece], selection: Selection) -> Any:
+    if len(pieces) == 1 and not isinstance(values := pieces[0].values, Categories):
         return values if values.ndim == 2 else values[:, None]
     names = labels(selection.layout, vector)
     entry = selection.layout[vector]
@@ -162,26 +162,12 @@ def _matrix(vector: str, pieces: list[Piece], selection: Selection) -> np.ndarra
     matrix = np.zeros((selection.rows, len(names)), order="F")
     start = 0
     for name, piece in zip(sources, pieces, strict=True):
-        if not isinstance(piece.values, Categories):
-            matrix[:, start] = piece.values
-            start += 1
-        elif levels := entry["levels"].get(name):
-            codes = _level_codes(name, piece.values, levels, selection)
-            rows = np.flatnonzero(codes)
-            matrix[rows, start + codes[rows] - 1] = 1.0
-            start += len(levels) - 1
+        if isinstance(piece.values, Categories):
+            levels, width = entry["levels"][name], len(indicated(entry, name))
+            codes = level_codes(name, piece.values, levels, selection.place) - (len(levels) - width)
+            rows = np.flatnonzero(codes >= 0)
+            matrix[rows, start + codes[rows]] = 1.0
+        else:
+            matrix[:, start], width = piece.values, 1
+        start += width
     return matrix
-
-
-def _level_codes(
-    name: str, text: Categories, levels: list[str], selection: Selection
-) -> np.ndarray:
-    position = {level: code for code, level in enumerate(levels)}
-    codes = np.array([position.get(level, -1) for level in text.levels], dtype=np.intp)[text.codes]
-    if (codes < 0).any():
-        row = int(codes.argmin())
-        raise SymgdError(
-            f"Column {name!r} has the level {quoted(text.levels[text.codes[row]])} at "
-            f"{selection.place(row)}, which the fit has not seen. Use one of {listing(levels)}."
-        )
-    return codes

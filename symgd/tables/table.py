@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from symgd.errors import SymgdError
+from symgd.tables.cells import GAPS
 from symgd.text import listed
 
 FLOAT = np.dtype(np.float64)
@@ -42,8 +43,11 @@ class Table:
     # The decimal mark to assume, by the mark in a number like 152.000 that could be read two ways.
     assumed: Mapping[str, str] = field(default_factory=lambda: {".": "."})
     frame: Any = None
-    # Why a column may seem to be missing.
-    remark: str = ""
+    remark: str = ""  # why a column may seem to be missing
+    gaps: frozenset[str] = GAPS
+    index: Collection[str] = ()  # columns that were a data frame's index
+    categorical: Collection[str] = ()  # columns that were pandas categoricals
+    unabridged: Table | None = None  # for a typed or saved sheet: the same with its empty rows
 
     def __repr__(self) -> str:
         return f"<Table of {self.place.source}: {listing(self.names)}>"
@@ -52,6 +56,10 @@ class Table:
 def is_pandas(value: Any, kind: str) -> bool:
     pandas = sys.modules.get("pandas")
     return isinstance(value, getattr(pandas, kind, ()))
+
+
+def is_arrow(value: Any) -> bool:
+    return type(value).__module__.startswith("pyarrow")
 
 
 def as_table(data: Any) -> Table | None:
@@ -69,26 +77,32 @@ def as_table(data: Any) -> Table | None:
         )
     if isinstance(data, Mapping):
         keys = list(data)
-    elif isinstance(data, np.ndarray):
-        if data.dtype.names is None:
-            return None
+    elif isinstance(data, np.ndarray) and data.dtype.names:
         keys = list(data.dtype.names)
     elif hasattr(data, "collect_schema"):  # Polars, eager or lazy
         data = data.lazy().collect()
         keys = data.columns
-    elif hasattr(data, "column_names"):  # Arrow
-        keys = data.column_names
+    elif is_arrow(data) and hasattr(data, "column_names"):
+        saved = data.schema.pandas_metadata or {"columns": [], "index_columns": []}
+        coded = [c["field_name"] for c in saved["columns"] if c["pandas_type"] == "categorical"]
+        return Table(
+            data.column_names, data.column, index=saved["index_columns"], categorical=coded
+        )
     else:
         return None
     return Table([str(key) for key in keys], lambda position: data[keys[position]])
 
 
 def as_array(value: Any, name: str) -> np.ndarray:
-    """A plain array, float64 if the values are stored as numbers, and a view wherever possible."""
-    if hasattr(value, "toarray"):
-        raise SymgdError(f"{name!r} is a sparse matrix. Pass its .toarray().")
+    """A plain array of numbers, booleans or text, and a view wherever possible."""
+    if hasattr(value, "tocsr"):
+        raise SymgdError(f"{name!r} is a sparse matrix. Put it in dot(w, {name}).")
     if isinstance(value, Mapping | set) or hasattr(value, "__next__"):
         raise SymgdError(f"{name!r} is a {type(value).__name__}. Pass a list or an array.")
+    if is_arrow(value) and hasattr(value.type, "index_type"):
+        value = value.cast(value.type.value_type)  # NumPy would give a null another row's level
+    elif type(getattr(value, "dtype", None)).__name__.endswith("Int128"):
+        value = value.to_list()
     is_text = isinstance(value, list | tuple) and len(value) > 0 and isinstance(value[0], str)
     try:
         array = np.asarray(value, dtype=object if is_text else None)
@@ -101,12 +115,8 @@ def as_array(value: Any, name: str) -> np.ndarray:
         )
     if array.dtype.kind in "cV":
         raise SymgdError(f"Column {name!r} holds {array.dtype} values. Pass real numbers.")
-    if array.dtype.kind in "biuf":
-        array = array.astype(np.float64, copy=False)
     if hasattr(value, "filled") and np.ma.is_masked(value):
-        array = np.where(
-            value.mask, np.nan, array if array.dtype == float else array.astype(object)
-        )
+        array = np.where(value.mask, np.nan, array if array.dtype == FLOAT else array.astype("O"))
     return array
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from symgd.errors import SymgdError
+from symgd import Model, SymgdError
 from symgd.tables import Request, is_partitioned, labels, partitions
 
 DOT = Request(("y",), ("x",), ("w", "b"), target=("y",))
@@ -52,7 +52,6 @@ def test_partitions_share_the_levels_of_the_whole(form):
     [
         da.arange(9, chunks=2),
         list(range(9)),
-        dd.from_pandas(FRAME, 2).y,
         da.arange(12)[da.arange(12) < 9],
     ],
 )
@@ -93,9 +92,32 @@ def test_gaps_and_empty_partitions():
         (dd.from_pandas(FRAME.assign(b=1), 3), "params="),
         (dd.from_pandas(FRAME.drop(columns="y"), 3), "no column 'y'"),
         ({"x": da.from_array(X), "y": da.ones(8)}, "same number of rows"),
+        ({"x": dd.from_pandas(FRAME[::-1], 2).u, "y": FRAME[::-1].y}, "one Dask data frame"),
+        ({"x": dd.from_pandas(FRAME[::-1], 2).u, "y": X[:, 0]}, "one Dask data frame"),
         (da.from_array(X), "named columns"),
     ],
 )
 def test_refusals(data, message):
     with pytest.raises(SymgdError, match=message):
         partitions(data, DOT)
+
+
+@pytest.mark.parametrize("source", ["merge", "shuffle", "Parquet"])
+def test_columns_of_one_frame_stay_paired(source, tmp_path):
+    x = np.random.default_rng(0).permutation(200)
+    frame = dd.from_pandas(pd.DataFrame({"x": x, "y": 3 * x + 1, "more": x.astype(str)}), 8)
+    if source == "merge":
+        frame = frame[["x", "more"]].merge(frame[["y", "more"]].repartition(npartitions=5))
+    elif source == "shuffle":
+        frame = frame.shuffle("more")
+    else:
+        frame.to_parquet(tmp_path)
+        frame = dd.read_parquet(tmp_path)
+    fit = Model("y = w*x + b").fit({"x": frame.x, "y": frame.y})
+    assert fit.params == pytest.approx({"w": 3, "b": 1})
+
+
+def test_series_with_different_indexes_are_refused():
+    x, y = (dd.from_pandas(frame, 3, sort=False) for frame in (FRAME.u, FRAME.y[::-1]))
+    with pytest.raises(SymgdError, match="different indexes"):
+        gather({"x": x, "y": y})

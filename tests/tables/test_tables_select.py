@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from symgd.errors import SymgdError
+from symgd import Model, SymgdError
 from symgd.tables import Request, labels, select
 
 LINE = Request(("x", "y"), (), ("w", "b"), target=("y",))
@@ -106,6 +106,8 @@ def test_levels_come_from_the_rows_that_remain():
         ({"y": np.array(Y), "w": Y}, Request(("y",), (), ("w",)), "'w' is a column"),
         ({"y": Y, "lam": Y}, Request(("y",), (), (), ("lam",)), "both a constant"),
         ({"X": Y, " x": Y, "y": Y}, LINE, "ambiguous"),
+        ({"t": Y, "T_K": Y}, Request(("T",), (), ()), r"'T' is ambiguous.*'t'.*'T_K'"),
+        ({"V": Y, "velocity": Y}, Request(("v",), (), ()), "'v' is ambiguous"),
         ({"T": Y}, Request(("t", "T"), (), ()), "no column 't'"),
         ({"A B": Y}, Request(("a_b", "A_b"), (), ()), "both match"),
         (pd.DataFrame([[1, 2, 3]], columns=["x", "x", "y"]), LINE, "columns 1 .* and 2"),
@@ -120,7 +122,7 @@ def test_levels_come_from_the_rows_that_remain():
         ({"x": [[1, 2], [3]], "y": [1, 2]}, DOT, "differ in length"),
         ({"x": [[1, 2], [3, "z"]], "y": [1, 2]}, DOT, r"'x\[1\]' has 'z' at row 2"),
         ({"x": np.ma.masked_equal(np.eye(2), 0), "y": [1, 2]}, DOT, r"'x\[1\]' has a missing"),
-        ({"x": scipy.sparse.eye(4), "y": Y}, DOT, "toarray"),
+        ({"x": scipy.sparse.eye(4), "y": Y}, LINE, r"sparse.*dot\(w, x\)"),
         ({"x": [1, np.inf, 3, 4], "y": Y}, LINE, "'x' is infinite at row 2"),
         ({"x": [1, 10**400, 3, 4], "y": Y}, LINE, "'x' is infinite at row 2"),
         ({"x": np.array(Y) * 1j, "y": Y}, LINE, "complex"),
@@ -155,6 +157,11 @@ def test_exact_names_win_and_others_match_loosely():
     data = {"X": [9] * 4, "x": Y, " Lot Size ": [5, 6, 7, 8], "B": Y}
     chosen = select(data, Request(("x", "lot_size"), (), ("b",)))
     assert (chosen.columns["x"].tolist(), chosen.columns["lot_size"].tolist()) == (Y, [5, 6, 7, 8])
+
+
+def test_the_summary_shows_each_loose_match():
+    fit = Model("rate = k*T + b*z").fit({"Rate": Y, "t": Y, "z": [1, 0, 0, 1]})
+    assert "T is 't' and rate is 'Rate'." in fit.summary()
 
 
 def test_unused_columns_can_hold_anything():

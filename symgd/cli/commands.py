@@ -160,6 +160,7 @@ def fit(
     decimal: o.Decimal = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
+    names: o.Names = None,
     as_json: o.Json = False,
     save: o.Save = None,
     plot: o.Plot = None,
@@ -172,7 +173,7 @@ def fit(
     model = _model(formula, loss, params, penalty, constants, weights)
     result = _quietly(
         model.fit,
-        symgd.read_table(table, decimal=decimal, sheet=sheet, encoding=encoding),
+        symgd.read_table(table, decimal=decimal, sheet=sheet, encoding=encoding, names=names),
         **_descent(method, learning_rate, epochs, tol, start, fixed, bounds),
         batch_size=batch_size,
         shuffle=shuffle,
@@ -254,6 +255,7 @@ def predict(
     decimal: o.Decimal = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
+    names: o.Names = None,
     output: o.Output = None,
 ) -> None:
     """Print a saved fit's prediction for each row of a table, as CSV."""
@@ -261,7 +263,7 @@ def predict(
     if output and output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".json"):
         raise SymgdError(f"Predictions are written as CSV. End {output} in .csv.")
     saved = symgd.load(fit)
-    rows = symgd.read_table(table, decimal=decimal, sheet=sheet, encoding=encoding)
+    rows = symgd.read_table(table, decimal=decimal, sheet=sheet, encoding=encoding, names=names)
     values = saved.predict(rows, missing=missing)
     # A spreadsheet would run a cell that starts like a formula.
     name = f"'{saved.target}" if saved.target[0] in "=+-@" else saved.target

@@ -19,7 +19,9 @@ Formula = Annotated[
         metavar="FORMULA", help="Such as 'y = w*`lot size` + b'. Backticks need single quotes."
     ),
 ]
-Table = Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, xlsx or Parquet file.")]
+Table = Annotated[
+    Path, Argument(metavar="TABLE", help="A CSV, text, xlsx or Parquet file; - is stdin.")
+]
 
 _LOSSES = "mse (default), half_mse, sse, half_sse, mae, huber, logistic, poisson"
 Loss = Annotated[str | None, _option("Model", help=f'{_LOSSES}, or such as "mean((h - y)^4)".')]
@@ -64,7 +66,12 @@ Decimal = Annotated[
     str | None, _option("Table", metavar="MARK", help='"." or ",", if it is unclear.')
 ]
 Sheet = Annotated[str | None, _option("Table", help="The name of a workbook's sheet.")]
-Encoding = Annotated[str | None, _option("Table", help="Such as cp1252, if not UTF-8.")]
+Encoding = Annotated[
+    str | None, _option("Table", help="Such as gbk, if not UTF-8, UTF-16 or cp1252.")
+]
+Names = Annotated[
+    str | None, _option("Table", metavar="COLUMNS", help="Such as x,y, if there is no header.")
+]
 
 Output = Annotated[
     Path | None, _option("Output", "--output", "-o", metavar="FILE", help="Write here.")

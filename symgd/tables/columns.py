@@ -11,7 +11,7 @@ import numpy as np
 
 from symgd.errors import SymgdError
 from symgd.tables.cells import NUMBER_GAPS, decimal_mark, is_ambiguous, is_number, label, readings
-from symgd.tables.table import Table, as_array, is_arrow, quoted
+from symgd.tables.table import Table, as_array, from_arrow, is_arrow, quoted
 
 # A feature is categories if it is text or has a categorical type, and a target only if it is text.
 # Codes are categories that may be written as numbers.
@@ -102,8 +102,7 @@ def _cast(text: Any, table: Table) -> np.ndarray | None:
             text = pc.utf8_trim_whitespace(text)
             text = pc.if_else(pc.is_in(text, pa.array(NUMBER_GAPS)), "nan", text)
         with suppress(pa.ArrowInvalid):
-            # Arrow's own to_numpy imports pandas, which takes longer than reading most files.
-            return np.concatenate([np.from_dlpack(part) for part in text.cast("double").chunks])
+            return from_arrow(text.cast("double"))
     return None
 
 

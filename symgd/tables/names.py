@@ -128,7 +128,7 @@ class _Finder:
         close = [unused[match] for match in difflib.get_close_matches(fold(name), unused)]
         sentences = [
             f"There is no column {name!r} in {self.table.place.source}.",
-            self.table.remark,
+            self.table.remark.strip(),
             f"Did you mean {listing(close)}?" if close else "",
             "In a formula, put such a name in `backticks`."
             if close and not close[0].isidentifier()

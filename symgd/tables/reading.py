@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -118,7 +121,10 @@ class Reading:
             if positions == list(range(first, stop)) and set(block.dtypes) == {FLOAT}:
                 self._check_index(vector, block)
                 return [Piece(source.names, block.to_numpy(), scan=self.scan)]
-        return [self._column(table, *pair) for pair in zip(positions, kinds, strict=True)]
+        if table.unabridged is not None and len(table.place.labels) > _BLOCK_CELLS:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:  # Arrow converts without the GIL
+                return list(pool.map(partial(self._column, table), positions, kinds))
+        return list(map(partial(self._column, table), positions, kinds))
 
     def _own_entry(self, vector: str, table: Table, position: int, entry: Any) -> list[Piece]:
         """The pieces of a vector that the data has under its own name."""

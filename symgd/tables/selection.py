@@ -14,6 +14,7 @@ from symgd.tables.files import read_table
 from symgd.tables.levels import learn_layout, level_codes, survey
 from symgd.tables.names import Layout, Request, indicated, labels
 from symgd.tables.reading import Piece, Reading, surely_finite
+from symgd.tables.shape import refuse_totals
 from symgd.tables.table import BY_POSITION, FLOAT, Places, Table, as_table, is_pandas, listing
 
 MAX_INDICATOR_CELLS = 500_000_000
@@ -99,8 +100,11 @@ def _is_ready(value: Any, ndim: int) -> bool:
 
 
 def _open(data: Any, request: Request, layout: Layout | None) -> Table:
-    if isinstance(data, str | os.PathLike):
-        return read_table(data)
+    data = read_table(data) if isinstance(data, str | os.PathLike) else data
+    if isinstance(data, Table) and data.unabridged is not None:
+        refuse_totals(data, needs_label=layout is not None)
+        # Predictions have to line up with the rows, so there an empty row is a gap.
+        return data if layout is None else data.unabridged
     names = request.columns + request.vectors
     if layout is not None and is_pandas(data, "Series") and data.index.inferred_type == "string":
         wanted = {*names, *(name for entry in layout.values() for name in entry.get("columns", ()))}

@@ -1,28 +1,60 @@
-"""Finds the table in a file's rows: separator, header, decimal mark, and a row of totals."""
+"""Finds the table in a file's rows: separator, header, decimal mark, and rows of totals."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from symgd.errors import SymgdError
 from symgd.tables.cells import decimal_mark, is_number, label, readings
 from symgd.tables.columns import read_column
-from symgd.tables.table import Table
+from symgd.tables.table import Table, from_arrow
 
 # A row's number in the file, and its cells.
 Record = tuple[int, list[Any]]
 
+HEAD_ROWS = 100
 _END_CELLS = 20
-_TOTAL = re.compile(
-    r"(?i)((grand |sub-? ?)?(totals?|totale|totaal|totaux)( general| général)?|sum|summe|summa"
-    r"|suma|somme|gesamt|gesamtergebnis|итого|всего|合计|总计|合計|總計|합계|Σ) ?:?"
-)
-_AVERAGE = re.compile(r"(?i)(average|avg|mean|mittelwert|moyenne|promedio|平均) ?:?")
+_HEADER_ROWS, _FOOTER_ROWS = 2, 10  # where totals are looked for
+_ROUNDING = 5e-3  # of a statistic, as people format it
+_STATISTICS: dict[str, Any] = {
+    "(grand |sub-? ?)?(totals?|totale|totaal|totaux)( general| général)?|sum|summe|summa|suma"
+    "|somme|gesamt|gesamtergebnis|итого|всего|合计|总计|合計|總計|합계|Σ": np.sum,
+    "average|avg|mean|mittelwert|moyenne|promedio|平均": np.mean,
+    "median": np.median,
+    "min|minimum": np.min,
+    "max|maximum": np.max,
+    "sd|std|st(d|andard)?[. ]*dev(iation)?": lambda values: np.std(values, ddof=1),
+    "n|count": len,
+}
+
+
+class Body(NamedTuple):
+    """The cells below a header, with the rows in any order."""
+
+    columns: list[Any]
+    lines: np.ndarray
+    is_empty: np.ndarray
+    is_blank: np.ndarray  # without even a separator
+
+
+def empty_rows(columns: Sequence[Any]) -> np.ndarray:
+    is_empty = np.ones(len(columns[0]), dtype=bool)
+    for column in columns:
+        if not is_empty.any():
+            break
+        if isinstance(column, np.ndarray):
+            is_empty[is_empty] = [not label(cell) for cell in column[is_empty]]
+        else:
+            from pyarrow.compute import binary_length, utf8_trim_whitespace
+
+            is_empty &= from_arrow(binary_length(utf8_trim_whitespace(column))) == 0
+    return is_empty
 
 
 def _ends(cells: Sequence[Any]) -> list[Any]:
@@ -51,10 +83,15 @@ def likeness(head: Sequence[Record]) -> tuple[bool, bool, bool]:
     return "n" in usual, has_header, len(usual) > 1
 
 
-def find_header(head: Sequence[Record]) -> tuple[int, bool]:
-    """Which record is the header, and whether it looks like data instead."""
+def find_header(head: Sequence[Record], names: Sequence[str]) -> tuple[int, str]:
+    """Which record is the header, and any doubt of that. Given `names`, the first row of data."""
     kinds = [_kinds(cells) for _, cells in head]
     usual = _usual(kinds)
+    for position, row in enumerate(kinds) if names else ():
+        has_word_for_number = ("t", "n") in zip(row, usual, strict=False)
+        is_heading = "n" not in row and (has_word_for_number or len(row) < len(usual))
+        if not (is_heading or head[position][1] == names):
+            return position, ""
 
     def merit(position: int) -> tuple[int, int, bool, bool]:
         (line, cells), row = head[position], kinds[position]
@@ -65,8 +102,13 @@ def find_header(head: Sequence[Record]) -> tuple[int, bool]:
         filled = len(row) - row.count("-")
         return len(names) + saved_index, filled + saved_index, not is_comment, touches_next
 
-    position = max(range(kinds.index(usual) + 1), key=merit)
-    return position, "n" in kinds[position] and kinds[position].count("t") <= usual.count("t")
+    merits = [merit(position) for position in range(kinds.index(usual) + 1)]
+    # Of equals, the last: details such as "Instrument,DMM" come above the header.
+    *above, position = (p for p, value in enumerate(merits) if value == max(merits))
+    if "n" in kinds[position] and kinds[position].count("t") <= usual.count("t"):
+        fix = "Add a row of column names, or give them with names= (--names)."
+        return position, f"It seems to have no header: {{}} holds numbers. {fix}"
+    return position, "The header is {}. If that row holds units, delete it." * bool(above)
 
 
 def assumed_marks(body: Sequence[Record], points_are_decimal: bool) -> Mapping[str, str]:
@@ -82,60 +124,60 @@ def assumed_marks(body: Sequence[Record], points_are_decimal: bool) -> Mapping[s
     return {".": "."} if points_are_decimal else {}
 
 
-def refuse_totals(table: Table, rows: int) -> None:
-    """Stop at a last row that sums up the others: it would be fitted as a huge outlier."""
+def refuse_totals(table: Table, needs_label: bool) -> None:
+    """Stop at a row that sums up the others: it would be fitted as a huge outlier."""
+    count = len(table.place.labels)
+    ends = sorted({*range(count)[:_HEADER_ROWS], *range(count)[-_FOOTER_ROWS:]})
     columns = [table.column(p) for p in range(min(len(table.names), 2 * _END_CELLS))]
-    for row in range(max(2, rows - 3), rows):
-        texts = [label(np.asarray(column[row : row + 1])[0]) for column in columns]
-        total = next((p for p, text in enumerate(texts) if _TOTAL.fullmatch(text)), None)
-        average = any(map(_AVERAGE.fullmatch, texts))
-        if total is None and not average and row < rows - 1:
+    texts = {row: [label(str(column[row])) for column in columns] for row in ends if count > 2}
+    named = {row: pair for row, cells in texts.items() if (pair := _statistic(cells))}
+    for row, cells in texts.items():
+        if row not in named and (needs_label or count < 5 or 0 < row < count - 1):
             continue
-        numeric = [p for p, text in enumerate(texts) if is_number(readings(text))]
-        matches = _summaries(table, numeric, row, average)
-        if total is not None:
-            # A label that also occurs above may be a category.
-            above = map(label, np.asarray(columns[total][:row]))
-            found = bool(matches) or texts[total] not in above
-        elif 2 * len(matches) <= len(numeric):
-            found = False
-        else:
+        at, statistic = named.get(row, (None, np.sum))
+        numeric = [p for p, cell in enumerate(cells) if is_number(readings(cell))]
+        matches = {}
+        for position in numeric:
+            values = _numbers(table, columns[position], row, is_total=at is None)
+            others = np.delete(values, [row, *named]) if len(values) else values
+            others = others[np.isfinite(others)]
+            if np.count_nonzero(others) > 1 and values[row] != 0:
+                tolerance = 1e-9 if statistic is np.sum else _ROUNDING
+                if np.isclose(values[row], statistic(others), tolerance, 0):
+                    matches[position] = others / values[row]
+        found = 2 * len(matches) > len(numeric)
+        if at is None:
             # Without a label it takes two unrelated columns: y = 2x at 1, 2, 3, 4, 10 is no total.
-            shares = [values / values[-1] for values in matches.values()]
-            unrelated = not np.allclose(shares, shares[0], equal_nan=True)
-            found = average or (row >= 4 and unrelated)
+            found &= len({shares.round(6).tobytes() for shares in matches.values()}) > 1
+        else:
+            # A label that also occurs elsewhere may be a category.
+            is_alone = [*map(label, np.asarray(columns[at]))].count(cells[at]) == 1
+            found = (is_alone or bool(matches)) if statistic is np.sum else (is_alone and found)
         if found:
-            sign = f"has {texts[total]!r}" if total is not None else "sums up the rows above"
-            name = table.names[min(matches) if total is None else total]
+            sign = "sums up the other rows" if at is None else f"has {cells[at]!r}"
+            name = table.names[min(matches) if at is None else at]
             raise SymgdError(
                 f"There is a totals row at {table.place(row)}: column {name!r} {sign}. It is not "
-                "a sample, so delete that row."
+                "a sample, so delete that row, and any like it."
             )
 
 
-def _summaries(
-    table: Table, positions: list[int], row: int, average: bool
-) -> dict[int, np.ndarray]:
-    """The columns whose value in `row` is the sum, or the mean, of those above."""
-    matches = {}
-    for position in positions:
-        column = table.column(position)
-        try:
-            # A sum of many rows stands out from the last few, which spares reading the rest.
-            if not average and row > 1000:
-                tail = np.abs(_numbers(table, column[row - 50 : row + 1]))
-                if not tail[-1] > np.nansum(tail[:-1]):
-                    continue
-            values = _numbers(table, column[: row + 1])
-        except SymgdError:
-            continue
-        above = values[:-1][np.isfinite(values[:-1])]
-        if np.count_nonzero(above) > 1 and values[-1] != 0:
-            expected, tolerance = (above.mean(), 5e-3) if average else (above.sum(), 1e-9)
-            if abs(values[-1] - expected) <= tolerance * abs(expected):
-                matches[position] = values
-    return matches
+def _statistic(cells: list[str]) -> tuple[int, Any] | None:
+    """The first cell that names a statistic, and its function."""
+    for position, cell in enumerate(cells):
+        for words, function in _STATISTICS.items():
+            if re.fullmatch(f"(?i)({words})[ .:]*", cell):
+                return position, function
+    return None
 
 
-def _numbers(table: Table, cells: Any) -> np.ndarray:
-    return np.asarray(read_column(cells, "", table, "numbers"))
+def _numbers(table: Table, column: Any, row: int, is_total: bool) -> np.ndarray:
+    """A column's values, or none if it is text or its cell in `row` cannot be their total."""
+    with suppress(SymgdError):
+        # A sum of many rows stands out from the nearest few, which spares reading the rest.
+        if is_total and len(column) > 1000:
+            near: Any = read_column(column[max(0, row - 50) : row + 51], "", table, "numbers")
+            if not 2 * abs(near[min(row, 50)]) > np.nansum(abs(near)):
+                return np.empty(0)
+        return np.asarray(read_column(column, "", table, "numbers"))
+    return np.empty(0)

@@ -47,7 +47,7 @@ class Table:
     gaps: frozenset[str] = GAPS
     index: Collection[str] = ()  # columns that were a data frame's index
     categorical: Collection[str] = ()  # columns that were pandas categoricals
-    unabridged: Table | None = None  # for a typed or saved sheet: the same with its empty rows
+    unabridged: Table | None = None  # of a text file or a sheet: the same with its empty rows
 
     def __repr__(self) -> str:
         return f"<Table of {self.place.source}: {listing(self.names)}>"
@@ -60,6 +60,11 @@ def is_pandas(value: Any, kind: str) -> bool:
 
 def is_arrow(value: Any) -> bool:
     return type(value).__module__.startswith("pyarrow")
+
+
+def from_arrow(numbers: Any) -> np.ndarray:
+    # Arrow's own to_numpy imports pandas, which takes longer than reading most files.
+    return np.concatenate([np.empty(0), *map(np.from_dlpack, numbers.chunks)])
 
 
 def as_table(data: Any) -> Table | None:

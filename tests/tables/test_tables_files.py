@@ -1,5 +1,8 @@
+import bz2
 import csv
 import datetime
+import gzip
+import io
 
 import numpy as np
 import openpyxl
@@ -8,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from symgd.errors import SymgdError
-from symgd.tables import Request, files, labels, read_table, select
+from symgd import Model, SymgdError
+from symgd.tables import Request, delimited, labels, read_table, select
 
 HOUSES = Request(("price",), ("x",), ("w", "b"), target=("price",))
 LINE = Request(("x", "y"), (), ("w", "b"))
@@ -21,9 +24,9 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 @pytest.fixture(params=["small", "large"])
 def save(request, tmp_path, monkeypatch):
-    """Writes a file, to be read as small files are or as large ones are."""
+    """Writes a file, whose cells are then converted one by one, or by Arrow."""
     if request.param == "large":
-        monkeypatch.setattr(files, "_LARGE", 0)
+        monkeypatch.setattr(delimited, "_FEW_CELLS", 0)
 
     def save(text, encoding="utf-8"):
         (tmp_path / "t.csv").write_bytes(text.encode(encoding))
@@ -62,6 +65,14 @@ SAVED = {
     "spaces and quotes": CLEAN.replace(",", ", ").replace("Bern", '"Bern"'),
     "separator ends each line": CLEAN.replace("\n", ",\n"),
     "separator ends each row": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
+    "some rows end in a separator": CLEAN.replace("900\n", "900,,\n"),
+    "spaces": CLEAN.replace(",", " "),
+    "aligned with spaces": "# " + CLEAN.replace(",", " \t  ").replace("\n", " \n  "),
+    "spaces and decimal commas": GERMAN.replace(";", " "),
+    "quoted numpy header": '#"area","city","price"\n' + BODY,
+    "tight numpy header": "#" + CLEAN,
+    "details as wide as the table": "Meter,DMM,new\nBy,Ann,today\n" + CLEAN,
+    "header on two lines": CLEAN.replace("area", '"area\n"'),
     "saved index": f",{HEADER}\n" + "".join(f"{i},{row}\n" for i, row in enumerate(ROWS)),
 }
 
@@ -86,9 +97,17 @@ def test_files_as_people_save_them(save, kind):
         (CLEAN.replace("61", "6,1"), "3 columns, but line 3 of t.csv has 4"),
         (CLEAN.replace("61,", ""), "3 columns, but line 3 of t.csv has 2"),
         (CLEAN.replace("900", '"900'), "line 4 .*quotation"),
-        (f"{HEADER}\nm2,name,EUR\n{BODY}", "'EUR' at line 2.*units"),
+        (f"{HEADER}\nm2,name,EUR\n{BODY}", "line 2.*units"),
         (f"{HEADER}\n\n{BODY}{CLEAN}", "'price' at line 7"),
         (CLEAN + "78.25,Total,154802.5\n", "totals row at line 6.*'city'"),
+        (f"{HEADER}\n78.25,Total,154802.5\n{BODY}", "totals row at line 2"),
+        (f"{HEADER}\n78.25,Yhteensä,154802.5\n{BODY}", "totals row at line 2"),
+        (CLEAN + "78.25,Total,154802.5\n19.6,Mean,38701\n-80.25,Min,7\n61,Max,152000\n", "line 6"),
+        (CLEAN + "-80.25,Min.,7\n61,Max.,152000\n", "totals row at line 6"),
+        (CLEAN.replace("Bern", "NA"), "'city' has a missing value at line 3"),
+        (CLEAN.replace("61", "-nan"), "'area' has a missing value at line 3"),
+        (CLEAN.replace("61", '"6"1'), "line 3 .*quotation"),
+        (CLEAN.replace("Bern", '"Bern'), "line 3 .*quotation"),
         (CLEAN + "Total,,154802.5\n", "totals row at line 6"),
         (CLEAN + "78.25,Yhteensä,154802.5\n", "totals row at line 6"),
         (CLEAN + "19.56,Average,38700.6\n", "totals row at line 6"),
@@ -114,6 +133,10 @@ def test_refusals_name_the_line_and_the_cause(save, text, message):
         ("x,y,rating\n1,2,Good\n2,7,Poor\n3,9,Average\n", [2, 7, 9]),
         ("x,y,firm\n1,2,Total\n2,7,Shell\n5,1,Total\n", [2, 7, 1]),
         ("x,y,tags,tags\n1,2,a;b,?\n2,7,c;d,1.000\n", [2, 7]),
+        ("x,y,name\n1,2,Ann\n2,7,Bo\n3,9,Max\n", [2, 7, 9]),
+        ('x,y,size\n1,2,3"\n2,7,5" by 4"\n', [2, 7]),
+        ("Instrument,DMM\nOperator,Ann\nx,y\n1,2\n2,7\n", [2, 7]),
+        pytest.param(f'x,y,note\n1,2,"{"a, b" * 35_000}"\n2,7,c\n', [2, 7], id="long cell"),
         ("x,y,2019,2020\n1,2,3,4\n", [2]),
     ],
 )
@@ -137,12 +160,77 @@ def test_dropped_rows_keep_their_line_numbers(save):
     assert (chosen.rows, chosen.dropped, chosen.place(0)) == (1, 2, "line 5 of t.csv")
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_has_to_be_named(save, encoding):
-    path = save(CLEAN, encoding)
-    with pytest.raises(SymgdError, match="encoding"):
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8"])
+@pytest.mark.parametrize("separator", ",\t")
+def test_the_encodings_that_excel_saves(save, encoding, separator):
+    path = save(CLEAN.replace(",", separator).replace("\n", "\r\n"), encoding)
+    assert_houses(path)
+    assert labels(select(path, HOUSES).layout, "x") == ["area", "city=Zürich"]
+
+
+def test_another_encoding_has_to_be_named(save):
+    path, wanted = save("薪资,y\n1,2\n", "gbk"), Request(("薪资",), (), ())
+    with pytest.raises(SymgdError, match="--encoding"):
+        select(path, wanted)
+    with pytest.raises(SymgdError, match="not text in the encoding utf-8"):
+        read_table(path, encoding="utf-8")
+    assert select(read_table(path, encoding="gbk"), wanted).columns["薪资"].tolist() == [1]
+
+
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2)])
+def test_compressed_files(tmp_path, suffix, module):
+    (path := tmp_path / f"t.csv.{suffix}").write_bytes(module.compress(CLEAN.encode()))
+    assert_houses(path)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(SymgdError, match="Cannot decompress"):
         read_table(path)
-    assert_houses(read_table(path, encoding=encoding))
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
+    assert_houses("-")
+
+
+@pytest.mark.parametrize("options", [{}, {"header": "x y"}, {"fmt": "%8.3f"}, {"delimiter": ","}])
+def test_what_numpy_saves(tmp_path, options):
+    np.savetxt(path := tmp_path / "t.txt", [[1, -2.5], [2, 7], [300, 0.125]], **options)
+    table = path if "header" in options else read_table(path, names=["x", "y"])
+    assert select(table, LINE).columns["y"].tolist() == [-2.5, 7, 0.125]
+
+
+@pytest.mark.parametrize("top", ["", "Houses\n", "m2,town,EUR\n"])
+def test_columns_can_be_named(save, top):
+    assert_houses(read_table(save(top + BODY), names=HEADER.split(",")))
+    with pytest.raises(SymgdError, match="3 columns"):
+        read_table(save(top + BODY), names=["area"])
+
+
+def test_naming_columns_loses_no_row(save):
+    gaps = select(read_table(save(",1\n2,3\n4,5\n"), names="x,y"), LINE, missing="drop")
+    assert (gaps.rows, gaps.dropped) == (2, 1)
+    text = read_table(save("Rome\nOslo\n"), names=["x"])
+    assert select(text, Request((), ("x",), ())).rows == 2
+
+
+@pytest.mark.parametrize("text", ['x\n1\n""\n3\n', "x\n1\n\n3\n\n", "x,z\n1,2\n,\n\n3,4\n,\n"])
+def test_predictions_line_up_with_empty_rows(save, text):
+    fit = Model("y = w*x").fit({"x": [1, 2], "y": [2, 4]})
+    with pytest.raises(SymgdError, match="missing value at line 3"):
+        fit.predict(save(text))
+    np.testing.assert_allclose(fit.predict(save(text), missing="drop"), [2, np.nan, 6])
+
+
+def test_a_row_that_happens_to_be_a_sum_is_predicted(save):
+    fit = Model("y = a*x + b*z").fit({"x": [1, 0], "z": [0, 1], "y": [1, 10]})
+    path = save("x,z\n1,5\n2,5\n3,5\n4,5\n10,20\n")
+    np.testing.assert_allclose(fit.predict(path), [51, 52, 53, 54, 210])
+
+
+def test_a_total_below_many_rows(save):
+    rows = np.random.default_rng(0).integers(1, 99, (3000, 2))
+    path = save(pd.DataFrame([*rows, rows.sum(0)], columns=["x", "y"]).to_csv(index=False))
+    with pytest.raises(SymgdError, match="totals row at line 3002"):
+        select(path, LINE)
 
 
 @given(st.lists(st.floats(-1e300, 1e300), min_size=1, max_size=8), st.sampled_from([1, 4000]))
@@ -198,7 +286,7 @@ def test_parquet_keeps_categories_and_leaves_out_the_index(tmp_path):
     assert chosen.matrices["x"].tolist() == [[0], [1], [1], [0]]
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv", "absent.csv"])
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz", "absent.csv"])
 def test_unreadable_files(tmp_path, name):
     if name != "absent.csv":
         (tmp_path / name).write_bytes(bytes(range(256)))

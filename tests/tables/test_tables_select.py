@@ -263,6 +263,7 @@ import sys
 from symgd.tables import Request, is_partitioned, select
 for data in ({"x": ["a", "b"], "y": [1, 2]}, "t.csv"):
     is_partitioned(data), select(data, Request(("y",), ("x",), ()))
-assert not {"pandas", "pyarrow", "dask"} & set(sys.modules)
+    assert ("pyarrow" in sys.modules) == (data == "t.csv")
+assert not {"pandas", "pyarrow.compute", "scipy", "dask"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -6,6 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from symgd.text import printable
+
 CORRECT, WRONG, UNCHECKED = "correct", "wrong", "unchecked"
 _NOTHING = "nothing to check: found no derivative, update rule or other equation to verify"
 
@@ -74,7 +76,8 @@ class Report:
                 lines.append(f"    should be: {claim.correction}")
             if claim.counterexample:
                 lines.append(f"    for example: {claim.counterexample}")
-        return "\n".join([*lines, f"{self.file + ': ' if self.file else ''}{self._summary()}"])
+        lines.append(f"{self.file + ': ' if self.file else ''}{self._summary()}")
+        return printable("\n".join(lines))
 
     __repr__ = __str__
 

@@ -22,6 +22,7 @@ from symgd.fitting.program import Program
 from symgd.fitting.run import is_failure
 from symgd.fitting.storage import Record
 from symgd.language import Specification
+from symgd.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -161,7 +162,7 @@ class Fit:
                 for n, v in self.params.items()
             ]
         shown = ", ".join(pairs[:12]) + ", …" * (len(pairs) > 12)
-        return f"Fit({shown}, loss={self.loss:.6g}, converged={self.converged})"
+        return printable(f"Fit({shown}, loss={self.loss:.6g}, converged={self.converged})")
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()

@@ -17,7 +17,7 @@ from symgd.language.specification import read_names
 from symgd.render.document import Equations, complete_document
 from symgd.render.index_note import IndexNote, function_note
 from symgd.render.note import Note
-from symgd.text import listed
+from symgd.text import listed, printable
 
 
 class Derivation:
@@ -39,6 +39,10 @@ class Derivation:
         return text.lstrip() + "\n"
 
     def markdown(self) -> str:
+        return "\n\n".join(block.markdown(may_quote=True) for block in self.blocks) + "\n"
+
+    def _repr_markdown_(self) -> str:
+        # Jupyter protects maths from Markdown, and does not know GitHub's code forms.
         return "\n\n".join(block.markdown() for block in self.blocks) + "\n"
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -46,17 +50,20 @@ class Derivation:
         writers = {
             ".tex": lambda: complete_document(self.latex()),
             ".md": self.markdown,
-            ".txt": lambda: f"{self}\n",
+            ".txt": lambda: f"{self._text()}\n",
         }
         if (suffix := Path(path).suffix.lower()) not in writers:
             raise SymgdError(f"Cannot tell a format from '{path}'. End it in .tex, .md or .txt.")
         write_atomically(path, writers[suffix]())
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         return "\n\n".join(block.text() for block in self.blocks)
 
+    def __str__(self) -> str:
+        return printable(self._text())
+
     __repr__ = __str__
-    _repr_markdown_, _repr_latex_ = markdown, latex
+    _repr_latex_ = latex
 
 
 def _one_of(role: str, value: str, *choices: str) -> None:

@@ -10,6 +10,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from symgd.render.boxes import DOTS, Box, broken
+from symgd.render.markdown import maths
 from symgd.text import width
 
 _PAGE_EMS = 46  # 10 pt type between margins of an inch
@@ -30,7 +31,7 @@ class Heading:
     def latex(self) -> str:
         return rf"\paragraph{{{self.title}.}}"
 
-    def markdown(self) -> str:
+    def markdown(self, may_quote: bool = False) -> str:
         return f"## {self.title}"
 
     def text(self) -> str:
@@ -46,7 +47,10 @@ class Paragraph:
     def latex(self) -> str:
         return "".join(p if isinstance(p, str) else f"${p.latex}$" for p in self.parts)
 
-    markdown = latex
+    def markdown(self, may_quote: bool = False) -> str:
+        return "".join(
+            p if isinstance(p, str) else maths(p.latex, False, may_quote) for p in self.parts
+        )
 
     def text(self) -> str:
         words = "".join(part if isinstance(part, str) else part.text for part in self.parts)
@@ -154,8 +158,8 @@ class Equations:
     def latex(self) -> str:
         return self._aligned("align*")
 
-    def markdown(self) -> str:
-        return f"$$\n{self._aligned('aligned')}\n$$"
+    def markdown(self, may_quote: bool = False) -> str:
+        return maths(self._aligned("aligned"), True, may_quote)
 
     def text(self) -> str:
         def pad(text: str, room: int) -> str:

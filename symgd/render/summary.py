@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from html import escape
 
-from symgd.text import width
+from symgd.text import printable, width
 
 Row = Sequence[str]
 
@@ -31,8 +31,10 @@ class Summary(str):
     def __getnewargs__(self) -> tuple:  # type: ignore[override]
         return self._parts
 
-    def __repr__(self) -> str:
-        return str(self)
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
+    __repr__ = __str__
 
     def _repr_html_(self) -> str:
         return f"<p><code>{escape(self._parts[0])}</code></p>{self.html()}"

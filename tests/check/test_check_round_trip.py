@@ -81,7 +81,7 @@ def test_random_models(check_text, hypothesis, loss, weights, form):
     assert (report := check_text(model.derive(form=form).markdown())).ok, report
 
 
-STEP = re.compile(r"(.*&:?= )(.*?)( && .*| \\\\)?")
+STEP = re.compile(r"(.*&:?= )(.*?)( && .*| \\cr)?")
 
 # An edit inside a derivative may leave the value alone, so the last three skip such lines.
 CHANGES = [

@@ -9,7 +9,9 @@ import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
+import cmarkgfm
 import pytest
+from bs4 import BeautifulSoup
 from derive_helpers import long_formula
 from latex2mathml.converter import convert
 
@@ -38,6 +40,8 @@ AWKWARD = {
     ).derive(),
     "very long names": lambda: Model(HEATING, params=HEATING_PARAMETERS).derive(),
     "very long names matrix": lambda: Model(HEATING, params=HEATING_PARAMETERS).derive("matrix"),
+    "underscores": lambda: Model("price = w*lot_size + b").derive(),
+    "subscripts": lambda: Model("price = dot(w, x) + b", loss="mae").derive(notation="subscript"),
     "script letter": lambda: Model("y = w*ℓ + b").derive(),
     "special characters": lambda: Model("`a_b %#&` = w*`x^2 {~} \\ <é>`").derive(),
 }
@@ -85,6 +89,28 @@ def test_a_thousand_features_make_one_page(tmp_path):
     assert typeset("pdflatex", Model("y = b + " + long_formula(1000)).derive(), tmp_path) == 1
 
 
+def maths_on_github(markdown):
+    """GitHub parses the Markdown first, and then looks for maths in the result."""
+    page = BeautifulSoup(cmarkgfm.github_flavored_markdown_to_html(markdown), "html.parser")
+    assert {tag.name for tag in page.find_all()} <= {"h2", "p", "pre", "code"}
+    for fenced in page.find_all("pre", lang="math"):
+        fenced.replace_with(f"$$\n{fenced.text}$$")
+    return re.findall(r"(\$\$?)(.+?)(?<!\\)\1", page.text, re.DOTALL)
+
+
+@pytest.mark.parametrize("name", [*MAKE["NOTES"], *AWKWARD])
+def test_markdown_leaves_the_maths_alone(name, tmp_path):
+    note = derivation(name)
+    written = re.sub(r"```(math)?", "$$", note.markdown()).replace("`", "")
+    assert [tex.split() for _, tex in maths_on_github(note.markdown())] == [
+        tex.split() for _, tex in re.findall(r"(\$\$?)(.+?)(?<!\\)\1", written, re.DOTALL)
+    ]
+    assert "`" not in note._repr_markdown_()
+    if name in ("underscores", "subscripts", "long names"):
+        note.save(tmp_path / "note.md")
+        assert (report := symgd.check_file(tmp_path / "note.md")).ok, report
+
+
 def test_katex_accepts_all_the_maths():
     environment = os.environ | {"NODE_PATH": f"{os.environ.get('NODE_PATH', '')}:/usr/share/nodejs"}
 
@@ -96,7 +122,7 @@ def test_katex_accepts_all_the_maths():
         pytest.skip("node and katex are not installed")
     notes = [derivation(name).markdown() for name in (*MAKE["NOTES"], *AWKWARD)]
     notes.append(Model("薪资 = w1*发量").derive().markdown())
-    maths = [found for note in notes for found in re.findall(r"(\$\$?)(.+?)\1", note, re.DOTALL)]
+    maths = [found for note in notes for found in maths_on_github(note)]
     assert len(maths) > 300
     finished = node(
         "for (const [fence, tex] of JSON.parse(require('fs').readFileSync(0)))"

@@ -1,5 +1,6 @@
 """Every snippet in the docs, every example and the notebook run."""
 
+import io
 import os
 import re
 import runpy
@@ -63,11 +64,27 @@ def test_examples(name, capsys):
     assert [piece for piece in SHOWN[name] if piece not in result] == []
 
 
+@pytest.mark.parametrize("name", ["line.py", "salary.py", "calculus.py", "catch_a_slip.py"])
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_examples_print_where_there_is_no_unicode(name, encoding, monkeypatch):
+    monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), encoding))
+    runpy.run_path(f"examples/{name}", run_name="__main__")
+    stream.seek(0)
+    wanted = (
+        "(2/m) sum_(i=1)^m (w x^(i) + b - y^(i)) x^(i)" if name == "line.py" else SHOWN[name][-1]
+    )
+    assert wanted in stream.read()
+
+
 def test_everything_renders_in_the_notebook():
     notebook = nbformat.read("examples/tour.ipynb", 4)
     NotebookClient(notebook, resources={"metadata": {"path": "examples"}}).execute(
         env={**os.environ, "MPLBACKEND": "inline"}
     )
     outputs = [cell.outputs[-1].data for cell in notebook.cells if cell.cell_type == "code"]
+    assert (
+        sum("image/png" in o.get("data", ()) for c in notebook.cells for o in c.get("outputs", ()))
+        == 1
+    )
     kinds = ["text/latex", "text/markdown", "text/html", "image/png", "text/markdown"]
     assert [kind in output for kind, output in zip(kinds, outputs, strict=True)] == [True] * 5

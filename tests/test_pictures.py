@@ -55,6 +55,21 @@ def test_steps_lie_on_the_function():
     np.testing.assert_allclose(y, 5 - (x - 3) ** 2)
 
 
+@pytest.mark.parametrize(("centre", "spread"), [(120, 35), (2000, 6), (0, 1)])
+def test_contours_of_a_narrow_bowl_are_whole_ellipses(centre, spread):
+    x, noise = np.random.default_rng(0).normal(size=(2, 40))
+    x = centre + spread * x
+    y = 2 * x + 90 + spread * noise
+    (contours,) = LINE.fit({"x": x, "y": y}).plot("contour").collections
+    lowest = np.var(y - np.polyval(np.polyfit(x, y, 1), x))
+    assert len(contours.allsegs) > 10
+    for pieces in contours.allsegs:
+        assert len(pieces) == 1 or not any(np.allclose(p[0], p[-1]) for p in pieces)
+        w, b = np.concatenate(pieces).T[:, :, None]
+        radii = np.sqrt(np.mean((w * x + b - y) ** 2, axis=1) - lowest)
+        np.testing.assert_allclose(radii, radii.mean(), rtol=0.05)
+
+
 def test_many_rows_are_sampled():
     x = np.linspace(0, 1, 200_000)
     ax = LINE.fit({"x": x, "y": np.sin(x)}).plot("fit")
@@ -110,6 +125,9 @@ def test_the_report_in_a_browser(tmp_path):
             page.locator("mfrac").first.locator("> *").nth(k).bounding_box() for k in (0, 1)
         )
         assert above["y"] + above["height"] <= below["y"]
+        left = page.locator("mfrac:has(+ mfrac)").first.bounding_box()
+        right = page.locator("mfrac + mfrac").first.bounding_box()
+        assert right["x"] - left["x"] - left["width"] > 3
         assert name in page.locator(".equations").first.text_content().replace("\xa0", " ")
         assert "1.99" in page.inner_text("table")
         assert "def gradient(" in page.inner_text("pre")
@@ -124,3 +142,11 @@ def test_progress_shows_only_on_a_terminal(is_terminal, monkeypatch, capsys):
     monkeypatch.delitem(progress.sys.modules, "ipykernel", raising=False)
     LINE.fit(B, learning_rate=0.01, epochs=5)
     assert ("epoch" in capsys.readouterr().err) == is_terminal
+
+
+def test_a_callback_prints_past_the_progress_bar(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_PATIENCE", -1)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    LINE.fit(B, learning_rate=0.01, epochs=30, callback=lambda *_: print("step"))
+    assert capsys.readouterr().out == "step\n" * 30

@@ -48,7 +48,12 @@ class Progress:
             console = Console(stderr=True, force_jupyter=False, force_terminal=True)
             columns = "{task.description}", progress.BarColumn(), progress.TimeElapsedColumn()
             self._bar = progress.Progress(
-                *columns, console=console, transient=True, auto_refresh=False
+                *columns,
+                console=console,
+                transient=True,
+                auto_refresh=False,
+                # Rich would send what a callback prints to the bar's stream.
+                redirect_stdout=sys.stdout is not None and sys.stdout.isatty(),
             )
             total = self._settings.epochs if self._settings.has_fixed_epochs else None
             self._task = self._bar.add_task("", total=total)

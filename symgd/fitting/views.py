@@ -93,7 +93,9 @@ def scene_of(history: History, params: Any, training: Training | None) -> Scene:
     )
     if training is None:
         return scene
-    scene = replace(scene, loss=_quick_loss(training, history.path[-1]))
+    scene = replace(
+        scene, loss=_quick_loss(training, history.path[-1]), is_ascent=training.sign < 0
+    )
     if training.bound is None:
         return replace(scene, loss_name=training.subject.name)  # type: ignore[union-attr]
     return replace(scene, sample=_sample_of(training.bound))

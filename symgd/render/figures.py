@@ -32,11 +32,25 @@ def _kinds(scene: Scene) -> list[str]:
     return kinds + ["surface"] * (scene.loss is not None and len(scene.shown) == 2)
 
 
+class _Figure(Figure):
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        """A notebook is showing this as a value, so pyplot must not show it again."""
+        if "inline" in plt.get_backend():
+            plt.close(self)
+        return {}
+
+
 def _panels(count: int, **options: Any) -> tuple[Figure, list[Any]]:
     rows, columns = (2, 2) if count == 4 else (1, count)
     size = (5.2 * columns, 3.9 * rows)
     figure, axes = plt.subplots(
-        rows, columns, figsize=size, layout="constrained", squeeze=False, **options
+        rows,
+        columns,
+        figsize=size,
+        layout="constrained",
+        squeeze=False,
+        FigureClass=_Figure,
+        **options,
     )
     figure.get_layout_engine().set(hspace=0.07, wspace=0.05)  # type: ignore[union-attr,call-arg]
     return figure, list(axes.flat)

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib import font_manager, rcParams
 from matplotlib.ticker import MaxNLocator
 
+from symgd.render.mesh import cell_areas, valley_mesh
 from symgd.render.scene import Array, Sample, Scene
 
 _MOST_POINTS = 4000
@@ -85,9 +86,11 @@ def draw_descent(ax: Any, *scenes: Scene) -> list[Any]:
         theta[shown] = position
         return first.loss(theta)  # type: ignore[misc]
 
-    grids = np.meshgrid(*axes)
-    heights = np.ma.masked_invalid(np.vectorize(height)(*grids))
     names, is_solid = [first.labels[j] for j in shown], ax.name == "3d"
+    is_contour = len(shown) == 2 and not is_solid
+    depth = (lambda *position: -height(*position)) if first.is_ascent else height
+    grids = valley_mesh(depth, *axes) if is_contour else np.meshgrid(*axes)
+    heights = np.ma.masked_invalid(np.vectorize(depth if is_contour else height)(*grids))
     if len(shown) == 1:
         ax.plot(axes[0], heights, color=_DATA)
     elif is_solid:
@@ -97,7 +100,11 @@ def draw_descent(ax: Any, *scenes: Scene) -> list[Any]:
     elif heights.count() and heights.max() > heights.min():
         # The root of a bowl is a cone, which straight lines between grid points follow well.
         heights = np.ma.sqrt(heights - heights.min())
-        levels = np.unique(np.quantile(heights.compressed(), np.linspace(0.05, 1, 13) ** 2))
+        areas = cell_areas(*grids)[~np.ma.getmaskarray(heights)]
+        shares = np.linspace(0.08, 0.98, 13) ** 2  # of the picture that each contour encloses
+        levels = np.unique(
+            np.quantile(heights.compressed(), shares, weights=areas, method="inverted_cdf")
+        )
         ax.contour(
             *grids, heights, levels, colors=_DATA, linewidths=0.7, alpha=0.6, linestyles="solid"
         )

@@ -41,3 +41,4 @@ class Scene:
     loss_name: str = "loss"
     loss: Callable[[Array], float] | None = None  # None, like `sample`, once the data is gone
     sample: Sample | None = None
+    is_ascent: bool = False

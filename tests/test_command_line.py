@@ -1,13 +1,18 @@
+import io
 import json
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import typer
 
 from symgd.cli import main
+from symgd.cli.commands import app
 
 ROOT = Path(__file__).parents[1]
 LINE = "y = w*x + b"
@@ -132,3 +137,44 @@ def test_an_installed_copy_runs_outside_the_checkout(source, tmp_path):
     assert "Converged" in python(
         "-m", "symgd", "fit", "price = w*area + b", ROOT / "examples/houses.csv"
     )
+
+
+@pytest.mark.parametrize(("command", "shown"), [("code", "def gradient"), ("derive", r"\frac")])
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1"])
+def test_output_is_appended_to_a_log(tmp_path, command, shown, name):
+    (log := tmp_path / "log").write_text("earlier\n")
+    with log.open("a") as stream:
+        arguments = [sys.executable, "-m", "symgd", command, LINE, "-o", name]
+        subprocess.run(arguments, stdout=stream, check=True)
+    assert log.read_text().startswith("earlier\n")
+    assert shown in log.read_text()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_a_full_disk_is_one_error():
+    with open("/dev/full", "w") as full:
+        arguments = [sys.executable, "-m", "symgd", "code", LINE]
+        ended = subprocess.run(arguments, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (ended.returncode, len(ended.stderr.splitlines())) == (2, 1)
+    assert "No space left" in ended.stderr
+
+
+def test_running_out_of_memory_is_one_error(run, monkeypatch):
+    monkeypatch.setattr("symgd.Model.fit", lambda *_, **__: np.empty(2**59))
+    assert "error: Out of memory" in run("fit", LINE, "b.csv", status=2)
+
+
+def test_windows_does_not_take_a_formula_for_a_file_pattern(run, monkeypatch, capfd):
+    Path("a.xlsx").touch()
+    core = sys.modules[type(typer.main.get_command(app)).main.__module__]
+    monkeypatch.setattr(core, "os", SimpleNamespace(**{**vars(os), "name": "nt"}))
+    monkeypatch.setattr("sys.argv", ["symgd", "derive", "a*x", "--format", "text"])
+    with pytest.raises(SystemExit):
+        main()
+    assert "∂f/∂a" in capfd.readouterr().out
+
+
+def test_a_piped_table_without_a_header(run, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"1 3\n2 5\n4 9\n")))
+    found = json.loads(run("fit", LINE, "-", "--names", "x,y", "--json"))
+    assert found["params"] == pytest.approx({"w": 2, "b": 1})

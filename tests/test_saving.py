@@ -1,6 +1,9 @@
 import json
 import os
 import pickle
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +60,7 @@ def test_version_1_still_opens():
     [
         (lambda text: text[:100], "not JSON"),
         (lambda text: "[]", "not a saved fit"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "Upgrade"),
         (lambda text: json.dumps({**json.loads(text), "params": {"b": 1}}), "damaged"),
         (lambda text: text.replace('"history"', '"past"'), "no 'history'"),
     ],
@@ -66,6 +69,54 @@ def test_a_bad_file_is_explained(change, says, tmp_path):
     (tmp_path / "bad.json").write_text(change(SAVED.read_text()))
     with pytest.raises(SymgdError, match=says):
         symgd.load(tmp_path / "bad.json")
+
+
+def places(value, path=()):
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield (*path, key)
+            yield from places(value[key], (*path, key))
+
+
+@pytest.mark.parametrize("value", [None, "x", -1, 0, 2.5, 10**400, True, [], [None], {}, {"a": 1}])
+@pytest.mark.parametrize("source", ["version 1", "array"])
+def test_no_edit_gives_a_traceback(source, value, tmp_path):
+    text, data = SAVED.read_text(), {"g": ["A", "B"]}
+    if source == "array":
+        data = {"x": np.array([[1.0, 0], [0, 1], [1, 1], [2, 1]]), "Y": [1, 2, 3, 5]}
+        Model("y = dot(w, x)").fit(data).save(tmp_path / "fit.json")
+        text = (tmp_path / "fit.json").read_text()
+    for *parents, key in places(json.loads(text)):
+        reduce(getitem, parents, document := json.loads(text))[key] = value
+        (tmp_path / "fit.json").write_text(json.dumps(document))
+        with suppress(SymgdError):
+            fit = symgd.load(tmp_path / "fit.json")
+            assert fit.message in fit.summary()
+            assert json.loads(json.dumps(fit.as_dict(), allow_nan=False))["loss"] == fit.loss
+            assert len(fit.predict(data)) > 1
+            fit.save(tmp_path / "again.json")
+
+
+@pytest.mark.parametrize(("method", "bytes_a_number"), [("batch", 3), ("minibatch", 9)])
+def test_a_long_history_is_small_and_exact(method, bytes_a_number, tmp_path):
+    x = np.random.default_rng(0).normal(size=(64, 200))
+    fit = Model("y = dot(w, x)").fit(
+        {"x": x, "y": x[:, 0]}, method=method, learning_rate=1e-4, epochs=1000, tol=0
+    )
+    assert through_a_file(fit, tmp_path).history.path.tobytes() == fit.history.path.tobytes()
+    text = (tmp_path / "fit.json").read_text()
+    assert len(text) < bytes_a_number * 200 * 1000
+    (tmp_path / "fit.json").write_text(text.replace('"zlib": "', '"zlib": "AAAA'))
+    with pytest.raises(SymgdError, match="damaged"):
+        symgd.load(tmp_path / "fit.json")
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path):
+    (path := tmp_path / "fit.json").write_text("old")
+    path.chmod(0o444)
+    with pytest.raises(SymgdError, match="read-only"):
+        symgd.load(SAVED).save(path)
+    assert path.read_text() == "old"
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):

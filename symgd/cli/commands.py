@@ -17,7 +17,7 @@ import symgd
 from symgd.cli import options as o
 from symgd.cli.check import check
 from symgd.errors import SymgdError, SymgdWarning
-from symgd.files import write_atomically
+from symgd.files import open_descriptor, refuse_read_only, write_atomically
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -83,7 +83,9 @@ def _protect(inputs: list[Path], *outputs: Path | None) -> None:
             raise SymgdError(f"{output} is already an input or an output. Choose another name.")
         if output.is_dir() or not output.parent.is_dir():
             raise SymgdError(f"Cannot write {output}. Name a file in a folder that exists.")
-        taken.add(output.resolve())
+        if open_descriptor(output) is None:
+            refuse_read_only(output)
+            taken.add(output.resolve())
 
 
 @app.command(
@@ -122,7 +124,8 @@ def derive(
         derivation = _model(formula, loss, params, penalty, constants, weights).derive(
             form, wrt, notation
         )
-    if output and (format is None or output.suffix.lower() == _FORMATS[format]):
+    is_file = output is not None and open_descriptor(output) is None
+    if output and is_file and (format is None or output.suffix.lower() == _FORMATS[format]):
         derivation.save(output)
     else:
         views = {"markdown": derivation.markdown, "text": derivation.__str__}

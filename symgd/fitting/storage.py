@@ -7,7 +7,7 @@ import math
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
 
@@ -17,12 +17,13 @@ from symgd.descent.statistics import Statistics
 from symgd.errors import SymgdError
 from symgd.files import write_atomically
 from symgd.fitting.history import History
+from symgd.fitting.packing import packed, unpacked
 from symgd.fitting.parameters import Parameters
 from symgd.fitting.program import parameters_of
 from symgd.language import PlainFunction, Specification, specify, specify_function
-from symgd.tables import Layout
+from symgd.tables import Layout, check_layout
 
-FORMAT, VERSION = "symgd-fit", 1
+FORMAT, VERSION = "symgd-fit", 2
 
 
 @dataclass
@@ -61,11 +62,15 @@ def encoded(record: Record) -> dict[str, Any]:
         "vectors": record.layout,
         "statistics": plain(record.statistics._asdict()),
         "settings": asdict(history.settings),
-        "history": {"loss": history.loss.tolist(), "earlier_params": history.path[:-1].tolist()},
+        "history": {"loss": history.loss.tolist(), "earlier_params": packed(history.path[:-1])},
     }
 
 
 def decoded(document: dict[str, Any]) -> Record:
+    """Version 2 only adds to version 1: packed histories, and more kinds of entry in "vectors"."""
+    for key, kind in (("message", str), ("reason", str), ("rows", int), ("params", dict)):
+        _expect(key, document[key], kind)
+    check_layout(document["vectors"])
     subject: Specification | PlainFunction
     if document["model"] is None:
         subject = specify_function(document["function"])
@@ -73,9 +78,11 @@ def decoded(document: dict[str, Any]) -> Record:
     else:
         subject = specify(**document["model"])
         parameters = parameters_of(subject, document["vectors"])
-    earlier = np.array(document["history"]["earlier_params"], float).reshape(-1, parameters.size)
+    loss = np.array(document["history"]["loss"], float).ravel()
+    if not (len(loss) and np.isfinite(loss).all()):
+        raise ValueError("a loss has no value")
+    earlier = unpacked(document["history"]["earlier_params"], len(loss) - 1, parameters.size)
     path = np.vstack([earlier, parameters.pack(document["params"], "params")])
-    loss = np.array(document["history"]["loss"], float).reshape(len(path))
     statistics = Statistics(**document["statistics"])
     if statistics.errors is not None:
         errors = np.array(statistics.errors, float).reshape(parameters.size)
@@ -83,10 +90,19 @@ def decoded(document: dict[str, Any]) -> Record:
     if not np.isfinite(path).all():
         raise ValueError("a parameter has no value")
     history = History(parameters, path, loss, Settings(**document["settings"]))
+    for part in (statistics, history.settings):
+        for key, kind in get_type_hints(type(part)).items():
+            _expect(key, getattr(part, key), kind)
     reason, rows = Reason[document["reason"].upper()], int(document["rows"])
     return Record(
         subject, document["vectors"], rows, history, reason, document["message"], statistics
     )
+
+
+def _expect(key: str, value: Any, kind: Any) -> None:
+    # JSON does not tell 2 from 2.0.
+    if not (isinstance(value, kind) or (type(value) is int and isinstance(float(value), kind))):
+        raise ValueError(f"its {key!r} is {json.dumps(plain(value))[:40]}")
 
 
 def save(record: Record, path: str | os.PathLike[str]) -> None:
@@ -108,13 +124,13 @@ def load(path: str | os.PathLike[str]) -> Record:
         raise SymgdError(f"{path} is not JSON ({error}). {advice}") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise SymgdError(f"{path} is not a saved fit. {advice}")
-    if document.get("version") != VERSION:
+    if document.get("version") not in range(1, VERSION + 1):
         raise SymgdError(
             f"{path} has format version {document.get('version')}, and this symgd reads "
-            f"version {VERSION}. Upgrade symgd."
+            f"versions up to {VERSION}. Upgrade symgd."
         )
     try:
         return decoded(document)
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise SymgdError(f"{path} is damaged: {cause}. Save the fit again.") from None

@@ -1,7 +1,8 @@
 """Files, data frames and dicts, turned into the float64 arrays that a model asks for."""
 
+from symgd.tables.cells import fold
 from symgd.tables.files import read_table
-from symgd.tables.names import MATCHES, Layout, Request, labels
+from symgd.tables.names import MATCHES, Layout, Request, check_layout, labels
 from symgd.tables.partitioned import is_partitioned, partitions
 from symgd.tables.selection import Selection, select
 from symgd.tables.table import Table
@@ -12,6 +13,8 @@ __all__ = [
     "Request",
     "Selection",
     "Table",
+    "check_layout",
+    "fold",
     "is_partitioned",
     "labels",
     "partitions",

@@ -23,6 +23,7 @@ from symgd.tables.table import Table, as_table, listing
 Layout = dict[str, dict]
 MATCHES = ""
 
+_WIDEST = 100_000_000
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?")
 _IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|index|idx|row|rownames|no\.|nr\.?|#)|.*[a-z]I[dD]")
 
@@ -59,6 +60,20 @@ class Source:
     @property
     def names(self) -> list[str]:
         return [self.table.names[position] for position in self.positions]
+
+
+def check_layout(layout: Any) -> None:
+    """Raises an error unless JSON from a file has the form of a layout."""
+    for name, entry in layout.items():
+        levels, width = entry.get("levels", {}), entry.get("width", 1)
+        texts = [entry.get("columns", ["-"]), *levels.values()]
+        if not (
+            all(type(t) is list and t and all(type(item) is str for item in t) for t in texts)
+            and (type(width) is int and 0 < width <= _WIDEST)
+            and type(entry.get("classes", [])) is list
+            and type(entry.get("matched", {})) is dict
+        ):
+            raise ValueError(f"the columns of {name!r} are not described")
 
 
 def indicated(entry: dict, name: str) -> list[str]:

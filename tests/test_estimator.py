@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_diabetes
@@ -37,3 +39,28 @@ def test_columns_by_name_or_position():
     np.testing.assert_allclose(
         Regressor("y = w*x2 + b").fit(x.values, y).predict(x.values), expected
     )
+
+
+@pytest.mark.parametrize("names", ["xyz", "abc", ["w", "id", "Y"]])
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_columns_may_have_any_names(names, is_listed):
+    x, y = load_diabetes(return_X_y=True, as_frame=True)
+    x = x.iloc[:, :3].set_axis([*names], axis=1)
+    ours = Regressor(features=[*names] if is_listed else None).fit(x, y)
+    assert ours.fit_.features["w"] == [*names]
+    np.testing.assert_allclose(ours.predict(x), LinearRegression().fit(x, y).predict(x))
+
+
+def test_the_vector_is_what_the_formula_does_not_name():
+    x, y = load_diabetes(return_X_y=True, as_frame=True)
+    x = x.iloc[:, :3].set_axis(["y", "b", "BMI"], axis=1)
+    ours = Regressor("y = dot(w, x) + k*bmi + b").fit(x, y)
+    assert ours.params_["k"] == pytest.approx(LinearRegression().fit(x, y).coef_[2])
+
+
+def test_it_keeps_its_errors_when_the_data_changes():
+    x, y = load_diabetes(return_X_y=True, scaled=False)
+    expected, ours = Regressor().fit(x, y).fit_.stderr["w"], Regressor().fit(x, y)
+    StandardScaler(copy=False).fit_transform(x)
+    y *= 2
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(ours)).fit_.stderr["w"], expected)

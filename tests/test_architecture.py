@@ -1,9 +1,12 @@
 """Imports run one way, and heavy libraries load only when a call needs them."""
 
 import ast
+import re
 import subprocess
 import sys
+import tomllib
 from graphlib import TopologicalSorter
+from importlib.metadata import packages_distributions
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -27,7 +30,7 @@ MAY_IMPORT = {
     "plain": {"language", "render", "fitting"},
     "testing": {"check", "model"},
     "pytest_plugin": {"testing", "check"},
-    "sklearn": {"model"},
+    "sklearn": {"model", "tables"},
     "cli": {"language"},  # and the public names of the package
 }
 
@@ -79,3 +82,19 @@ def test_heavy_libraries_wait(statement, allowed):
     program = f"import sys, symgd; {statement}; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert loaded & {"sympy", "numpy", "scipy", "pandas", "matplotlib", "numba", "dask"} == allowed
+
+
+def test_the_package_requires_what_it_imports():
+    def canonical(requirement):
+        return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
+
+    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["project"]
+    required, extras = project["dependencies"], project["optional-dependencies"]
+    optional = {
+        canonical(name) for extra in ("dask", "pytest", "sklearn") for name in extras[extra]
+    }
+    modules = {name.split(".")[0] for path in PACKAGE.rglob("*.py") for name in imports(path)}
+    homes = packages_distributions()
+    imported = {canonical(homes[m][0]) for m in modules - sys.stdlib_module_names - {"symgd"}}
+    assert imported - optional == set(map(canonical, required))
+    assert all(">=" in requirement for requirement in required)

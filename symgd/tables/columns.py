@@ -38,6 +38,8 @@ class Categories:
 
 def read_column(value: Any, name: str, table: Table, kind: Kind) -> np.ndarray | Categories:
     """One column, or a single value with no dimension. Gaps among numbers become NaN."""
+    if hasattr(getattr(value, "dtype", None), "pyarrow_dtype"):
+        value = value.array.__arrow_array__()
     order = _declared_order(value, name in table.categorical)
     is_categories = kind in ("categories", "codes") or (kind == "feature" and order is not None)
     if not is_categories and is_arrow(value) and (plain := _cast(value, table)) is not None:

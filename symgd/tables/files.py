@@ -26,6 +26,7 @@ from symgd.tables.shape import (
 from symgd.tables.table import Places, Table, as_table, listing
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_ENCODINGS = ["utf-8", "cp1252", "latin-1"]  # unless a byte-order mark names another
 
 
 def read_table(
@@ -118,7 +119,7 @@ def _read_text(
 
     from symgd.tables.delimited import find_separator, read_body
 
-    name, option = given.place.source, "name it with encoding= (--encoding), such as gbk"
+    name = given.place.source
     try:
         if compression:
             content = pa.input_stream(pa.py_buffer(content), compression).read()
@@ -128,10 +129,10 @@ def _read_text(
         text = (
             content.decode(encoding)
             if encoding
-            else UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+            else str(UnicodeDammit(content or b"\n", user_encodings=_ENCODINGS).unicode_markup)
         )
     except (UnicodeError, LookupError):
-        raise SymgdError(f"{name} is not text in the encoding {encoding}.") from None
+        raise SymgdError(f"{name} is not text in the encoding {encoding}. Name another.") from None
     if not (text.isascii() and len(text) == len(content)):
         content = text.removeprefix("\ufeff").encode()
     if b"\r" in content:
@@ -141,7 +142,8 @@ def _read_text(
     commas = separator in ", " or not any(len(cells) > 1 for _, cells in head)
     table, first = _outline(head, given, is_text=True, points_are_decimal=commas)
     if not "".join(table.names).isascii() and not encoding:
-        table = replace(table, remark=f"{table.remark} If the encoding is wrong, {option}.")
+        advice = "If its letters look wrong, give its encoding= (--encoding), such as gbk."
+        table = replace(table, remark=f"{table.remark} {advice}")
     return _fill(table, read_body(content, separator, first, table))
 
 

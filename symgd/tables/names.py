@@ -14,7 +14,7 @@ import numpy as np
 from symgd.errors import SymgdError
 from symgd.tables.cells import fold
 from symgd.tables.columns import read_column
-from symgd.tables.table import Table, as_table, listing
+from symgd.tables.table import Table, as_table, listing, shape_of
 
 # Per vector name, {"width": n} for a plain array, or {"columns": [name, ...], "levels": {name:
 # [level, ...]}} for named columns, with "all_levels": name if that column has no reference level.
@@ -120,9 +120,11 @@ class _Finder:
         found = self.matches(name)
         if not found:
             raise self._absent(name, advice)
-        if name not in self.exact and len(name) <= 2 and fold(name) not in ("x", "y"):
+        if name not in self.exact and len(name) == 1 and name not in "xyXY":
             # Case matters in a symbol: T may be t, but just as well T_K or temp.
-            found = [p for key, ps in self.loose.items() if key.startswith(fold(name)) for p in ps]
+            unclaimed = set(self.loose).difference(map(fold, self.wanted - {name}))
+            rivals = (p for key in unclaimed if key[:1] == fold(name) for p in self.loose[key])
+            found = sorted({*found, *rivals})
         if len(found) > 1:
             columns = " and ".join(f"{p + 1} ({self.table.names[p]!r})" for p in found[:5])
             raise SymgdError(
@@ -211,7 +213,7 @@ def resolve(
 def _is_one_of_several(finder: _Finder, position: int) -> bool:
     """Whether this is a plain column of numbers, beside others that the model does not use."""
     table, value = finder.table, finder.table.column(position)
-    if len(table.names) <= len(finder.taken) + 1 or np.ndim(value) != 1:
+    if len(table.names) <= len(finder.taken) + 1 or len(shape_of(value)) != 1:
         return False
     return isinstance(read_column(value, table.names[position], table, "feature"), np.ndarray)
 

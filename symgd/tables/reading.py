@@ -16,7 +16,7 @@ from symgd.errors import SymgdError
 from symgd.tables.cells import fold
 from symgd.tables.columns import Categories, Kind, read_column
 from symgd.tables.names import Layout, Request, Source, resolve
-from symgd.tables.table import BY_POSITION, FLOAT, Places, Table, as_array, is_pandas
+from symgd.tables.table import BY_POSITION, FLOAT, Places, Table, as_array, is_pandas, shape_of
 
 _BLOCK_CELLS = 1 << 16
 
@@ -62,11 +62,10 @@ class Reading:
         if name != self.request.classes:
             return self._column(self.table, position, "numbers")
         if self.request.keeps_numbers and not (self.layout and name in self.layout):
-            return self._column(
-                self.table, position, "target" if self.layout is None else "numbers"
-            )
+            kind: Kind = "target" if self.layout is None else "numbers"
+            return self._column(self.table, position, kind)
         value = self.table.column(position)
-        shape = value.shape if hasattr(value, "shape") else as_array(value, name).shape
+        shape = shape_of(value)
         if shape[1:] in ((), (1,)):
             return self._column(self.table, position, "codes", value)
         self._check_index(name, value)
@@ -81,7 +80,7 @@ class Reading:
             return "codes" if fold(name) in self.coded else "feature"
         if name not in entry.get("levels", ()):
             return "numbers"
-        return "codes" if entry["levels"][name][0].isdecimal() else "categories"
+        return "codes" if all(map(str.isdecimal, entry["levels"][name])) else "categories"
 
     def _column(self, table: Table, position: int, kind: Kind, value: Any = None) -> Piece:
         name = table.names[position]
@@ -161,7 +160,7 @@ class Reading:
 
     def _common_length(self) -> int:
         if not self.pieces:
-            shapes = (np.shape(self.table.column(p)) for p in range(len(self.table.names)))
+            shapes = (shape_of(self.table.column(p)) for p in range(len(self.table.names)))
             return next((shape[0] for shape in shapes if shape), 1)
         lengths = {p.values.shape[0]: p.names[0] for p in reversed(self.pieces) if not p.single}
         if len(lengths) > 1:

@@ -14,8 +14,8 @@ from symgd.tables.files import read_table
 from symgd.tables.levels import learn_layout, level_codes, survey
 from symgd.tables.names import Layout, Request, indicated, labels
 from symgd.tables.reading import Piece, Reading, surely_finite
-from symgd.tables.shape import refuse_totals
 from symgd.tables.table import BY_POSITION, FLOAT, Places, Table, as_table, is_pandas, listing
+from symgd.tables.totals import refuse_totals
 
 MAX_INDICATOR_CELLS = 500_000_000
 _PROBABILITY_SLACK = 1e-4  # of a row's sum, for float32 and for values rounded in a file

@@ -125,6 +125,13 @@ def as_array(value: Any, name: str) -> np.ndarray:
     return array
 
 
+def shape_of(value: Any) -> tuple[int, ...]:
+    """Without converting the value, where that can be avoided."""
+    if is_arrow(value):
+        return (len(value),)
+    return tuple(value.shape if hasattr(value, "shape") else np.array(value, dtype=object).shape)
+
+
 def listing(names: Sequence[Any], most: int = 12) -> str:
     return listed([quoted(name) for name in names], most)
 

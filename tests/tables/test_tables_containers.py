@@ -181,6 +181,7 @@ CODES = ["20", "10", None, "20", "5", "10"]
         pl.Series(CODES, dtype=pl.Categorical),
         pl.Series(CODES, dtype=pl.Enum(["10", "20", "5"])),
         pa.array(CODES).dictionary_encode(),
+        pd.Series(pd.arrays.ArrowExtensionArray(pa.array(CODES).dictionary_encode())),
         pa.chunked_array([CODES[:3], CODES[3:]]).dictionary_encode(),
     ],
 )
@@ -204,8 +205,10 @@ def test_a_pandas_frame_means_the_same_when_it_is_stored(tmp_path, values, expec
 
 
 def test_integers_of_128_bits():
-    data = pl.DataFrame({"u": pl.Series([2**100, None, 3], dtype=pl.Int128), "y": Y[:3]})
-    assert read(data, DOT, missing="drop")[1]["x"] == [[2.0**100], [3]]
+    data = pl.DataFrame(
+        {"x": pl.Series([2**100, None, 3], dtype=pl.Int128), "y": Y[:3], "z": Y[:3]}
+    )
+    assert read(data, DOT, missing="drop")[1]["x"] == [[2.0**100, 1.5], [3, 3]]
 
 
 @given(

@@ -103,6 +103,8 @@ def test_files_as_people_save_them(save, kind):
         (f"{HEADER}\n78.25,Total,154802.5\n{BODY}", "totals row at line 2"),
         (f"{HEADER}\n78.25,Yhteensä,154802.5\n{BODY}", "totals row at line 2"),
         (CLEAN + "78.25,Total,154802.5\n19.6,Mean,38701\n-80.25,Min,7\n61,Max,152000\n", "line 6"),
+        (CLEAN + "20,Mean,38701\n", "totals row at line 6"),
+        (f"{HEADER}\n900,Total,999999\n{BODY}", "totals row at line 2"),
         (CLEAN + "-80.25,Min.,7\n61,Max.,152000\n", "totals row at line 6"),
         (CLEAN.replace("Bern", "NA"), "'city' has a missing value at line 3"),
         (CLEAN.replace("61", "-nan"), "'area' has a missing value at line 3"),
@@ -133,6 +135,7 @@ def test_refusals_name_the_line_and_the_cause(save, text, message):
         ("x,y,rating\n1,2,Good\n2,7,Poor\n3,9,Average\n", [2, 7, 9]),
         ("x,y,firm\n1,2,Total\n2,7,Shell\n5,1,Total\n", [2, 7, 1]),
         ("x,y,tags,tags\n1,2,a;b,?\n2,7,c;d,1.000\n", [2, 7]),
+        ("x,y,firm\n4,2,Total\n2,7,Shell\n5,1,BP\n3,3,Eni\n", [2, 7, 1, 3]),
         ("x,y,name\n1,2,Ann\n2,7,Bo\n3,9,Max\n", [2, 7, 9]),
         ('x,y,size\n1,2,3"\n2,7,5" by 4"\n', [2, 7]),
         ("Instrument,DMM\nOperator,Ann\nx,y\n1,2\n2,7\n", [2, 7]),
@@ -286,12 +289,12 @@ def test_parquet_keeps_categories_and_leaves_out_the_index(tmp_path):
     assert chosen.matrices["x"].tolist() == [[0], [1], [1], [0]]
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz", "absent.csv"])
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv", "t.csv.gz", "absent.csv"])
 def test_unreadable_files(tmp_path, name):
     if name != "absent.csv":
         (tmp_path / name).write_bytes(bytes(range(256)))
     with pytest.raises(SymgdError, match=name):
-        read_table(tmp_path / name)
+        select(tmp_path / name, LINE)
 
 
 def test_a_wide_frame_with_numbered_columns_and_its_index(save):

@@ -159,6 +159,11 @@ def test_exact_names_win_and_others_match_loosely():
     assert (chosen.columns["x"].tolist(), chosen.columns["lot_size"].tolist()) == (Y, [5, 6, 7, 8])
 
 
+def test_a_header_in_capitals_matches():
+    data = dict.fromkeys(["X1", "X10", "T", "TEMP", "Y", "YEAR"], Y)
+    assert select(data, Request(("x1", "x10", "t", "temp", "y"), (), ())).rows == 4
+
+
 def test_the_summary_shows_each_loose_match():
     fit = Model("rate = k*T + b*z").fit({"Rate": Y, "t": Y, "z": [1, 0, 0, 1]})
     assert "T is 't' and rate is 'Rate'." in fit.summary()

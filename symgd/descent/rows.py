@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 import os
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
@@ -36,6 +37,9 @@ class Rows(NamedTuple):
     @property
     def length(self) -> int:
         return len(self.columns[-1])
+
+    def with_target(self, target: Array) -> Rows:
+        return self._replace(columns=(*self.columns[:-1], target))
 
     def take(self, which: slice | Array) -> Rows:
         return Rows(
@@ -81,6 +85,28 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+class _OneBlasThread:
+    """The limit is the whole process's, so the first fit in sets it and the last out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._fits = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._fits:
+                self._limit = _blas().limit(limits=1)
+            self._fits += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._fits -= 1
+            if not self._fits:
+                self._limit.restore_original_limits()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
+
+
 class MemoryStore:
     """Rows in memory or in a memory-mapped file, read through views."""
 
@@ -102,7 +128,7 @@ class MemoryStore:
 
     def working(self) -> AbstractContextManager[Any]:
         # The lanes already fill the cores, and idle BLAS threads would spin on them.
-        return _blas().limit(limits=1) if self._lanes else nullcontext()
+        return _ONE_BLAS_THREAD if self._lanes else nullcontext()
 
 
 class PartitionedStore:

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import dask.array as da
 import dask.dataframe as dd
@@ -12,6 +14,7 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.linear_model import Lasso, LogisticRegression, PoissonRegressor, Ridge
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from symgd import Model, SymgdError, SymgdWarning
 
@@ -104,6 +107,28 @@ def test_stochastic_methods_scale_themselves(table, method):
     fit = LINE.fit(data, method=method)
     assert fit.converged
     assert fit.loss < 1.001 * LINE.fit(data).loss
+
+
+def test_overlapping_fits_leave_blas_as_they_found_it(table):
+    x, z, _ = table
+    first_is_in, second_is_in, first_is_out = Event(), Event(), Event()
+
+    def fit(arrived, awaited):
+        def wait(*_):
+            arrived.set()
+            assert awaited.wait(60)
+
+        LINE.fit({"x": x[:, :3], "y": z}, callback=wait)
+
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(2) as pool:
+        before = threadpool_info()
+        first = pool.submit(fit, first_is_in, second_is_in)
+        assert first_is_in.wait(60)
+        second = pool.submit(fit, second_is_in, first_is_out)
+        first.result()
+        first_is_out.set()
+        second.result()
+        assert threadpool_info() == before
 
 
 SGD = """

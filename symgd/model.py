@@ -120,8 +120,8 @@ class Model:
             learning_rate: Gives the textbook's iterates. Without one, symgd picks the steps.
             epochs: The most passes over the data.
             batch_size: Rows an update, for minibatch (32 by default), momentum and adam.
-            tol: Stop once the loss is within tol² of its minimum, relatively. With 0, methods other
-                than auto run all epochs.
+            tol: Stop within this many standard errors of the minimum. With 0, methods other than
+                auto run all epochs.
             start: Starting values by name.
             shuffle: Whether batches visit the rows in a new order each epoch, drawn from `seed`.
             features: The columns of x in dot(w, x); a dict by name for several dots.

@@ -8,11 +8,13 @@ and the coefficient of θ_j in z.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import sympy
 
+from symgd.calculus.convexity import is_convex
 from symgd.calculus.rules import derivative
 from symgd.calculus.stable import defined_at_zero_base, defined_where_level, smoothed, stabilised
 from symgd.calculus.written import factors_of, terms_of
@@ -89,6 +91,11 @@ class SymbolicObjective:
         is_polynomial = self.row_loss.is_polynomial(self.loss_variable)
         return bool(is_polynomial and self.loss_curvature.is_number and self.loss_curvature != 0)
 
+    def has_convex_loss(self, factor: float, constants: Mapping[sympy.Symbol, float]) -> bool:
+        """Whether `factor` times the row loss is proved convex in the core, for any target."""
+        loss = self.row_loss.xreplace(constants) if constants else self.row_loss
+        return _is_convex(loss, self.loss_variable, factor < 0)
+
     @cached_property
     def nonlinear_parameters(self) -> frozenset[str]:
         """With these held still, the core is linear in the other parameters."""
@@ -116,6 +123,13 @@ class SymbolicObjective:
                         )
         return tuple(roles.values())
 
+    @property
+    def phases(self) -> list[sympy.Expr]:
+        """The arguments of the core's sines and cosines that hold parameters."""
+        symbols = [predictor.symbol for predictor in self.predictors]
+        calls = sympy.ordered(self.core.atoms(sympy.sin, sympy.cos))
+        return list(dict.fromkeys(call.args[0] for call in calls if call.has(*symbols)))
+
     @cached_property
     def smooth(self) -> SymbolicObjective:
         """This objective with its kinks rounded off; itself if it has none."""
@@ -130,6 +144,11 @@ class SymbolicObjective:
         """The same hypothesis under the squared loss."""
         core = self.link.xreplace({CORE: self.core})
         return SymbolicObjective(self.predictors, core, CORE, RESIDUAL**2)
+
+
+@lru_cache(maxsize=64)
+def _is_convex(loss: sympy.Expr, variable: sympy.Dummy, is_negated: bool) -> bool:
+    return is_convex(-loss if is_negated else loss, variable, {})
 
 
 def slope_of(function: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:

@@ -40,7 +40,7 @@ Rate = Annotated[float | None, _option("Descent", help="Without one, symgd picks
 Epochs = Annotated[int | None, _option("Descent", help="The most passes over the data.")]
 BatchSize = Annotated[int | None, _option("Descent", help="Rows an update (32 for minibatch).")]
 Tolerance = Annotated[
-    float | None, _option("Descent", help="Relative tolerance; with a rate, 0 runs all epochs.")
+    float | None, _option("Descent", help="In standard errors; with a rate, 0 runs all epochs.")
 ]
 Start = Annotated[list[str] | None, _option("Descent", metavar="NAME=VALUE", help="Such as w=1.")]
 Fixed = Annotated[

@@ -44,6 +44,10 @@ class DerivedFunctions:
     def roles(self) -> tuple[str, ...]:
         return self._objective.roles
 
+    def has_convex_loss(self, factor: float, constants: tuple[float, ...]) -> bool:
+        values = dict(zip(self._symbols[1], constants, strict=False))
+        return self._objective.has_convex_loss(factor, values)
+
     @cached_property
     def _slopes(self) -> list[sympy.Expr]:
         return [self._objective.loss_slope * slope for slope in self._objective.core_slopes]
@@ -61,6 +65,11 @@ class DerivedFunctions:
     @cached_property
     def prediction(self) -> RowFunction:
         return lambdify(self._groups, [self._objective.link], self._definitions)
+
+    @cached_property
+    def phases(self) -> RowFunction | None:
+        phases = self._objective.phases
+        return lambdify(self._groups, phases) if phases else None
 
     @cached_property
     def sweep(self) -> Callable[..., None]:

@@ -5,27 +5,24 @@ from __future__ import annotations
 import math
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
-from symgd.descent.curvature import DenseCurvature
+from symgd.descent.curvature import Curvature, DenseCurvature
 from symgd.descent.loop import Iterate, Reason, Stop
-from symgd.descent.newton import TOLERANCE, newton
+from symgd.descent.newton import STEPS_AN_ATTEMPT, finish, smooth_descent
 from symgd.descent.objective import Objective, Point
+from symgd.descent.paths import barrier_path, smoothing_path
 from symgd.descent.refinement import refined
 from symgd.descent.rows import Array
-from symgd.descent.searches import Damping, LineSearch, projected
+from symgd.descent.searches import projected
 from symgd.descent.second_order import escape_saddle, identifiability
-from symgd.descent.starts import searched, symmetric_solution
+from symgd.descent.starts import rescaled_starts, searched, symmetric_solution
 
 Steps = Generator[Point, None, tuple[Point, Stop]]
-Result = TypeVar("Result")
 
-_STEPS_AN_ATTEMPT = 400
 _MOST_DENSE_WITH_FEW_ROWS = 1000  # the matrix is then singular, and slow to take apart
-_PLAIN_STEPS = 30
-_KINK_GAP = 1e-10  # of the loss, that rounding the kinks off may still cost
+_SAME_LOSS = 1e-9  # relative; an attempt that ends well wins such a tie
 
 
 def auto(objective: Objective, start: Array, tolerance: float) -> Iterator[Iterate]:
@@ -42,13 +39,13 @@ def auto(objective: Objective, start: Array, tolerance: float) -> Iterator[Itera
             yield point.theta, point.loss, True, None
         steps, stop = local_minimum(objective, point, tolerance, projects), Stop(Reason.STALLED)
         try:
-            for _ in range(_STEPS_AN_ATTEMPT if objective.nonlinear is not None else 10**9):
+            for _ in range(STEPS_AN_ATTEMPT if objective.nonlinear is not None else 10**9):
                 point = next(steps)
                 yield point.theta, point.loss, True, None
         except StopIteration as end:
             point, stop = end.value
         is_final = stop.reason in (Reason.CONVERGED, Reason.RUNS_OFF)
-        if best is None or point.loss < best[0].loss + is_final * 1e-9 * abs(point.loss):
+        if best is None or point.loss < best[0].loss + is_final * _SAME_LOSS * abs(point.loss):
             best = point, stop
             if is_final:
                 break
@@ -80,14 +77,18 @@ def _attempts(objective: Objective, start: Array) -> Iterator[tuple[Point, bool]
     missing = np.isnan(start)
     filled = np.where(missing, 0.0, start)
     if objective.nonlinear is None:
+        searches_first = objective.data is not None and missing.all() and not objective.is_convex
+        if searches_first:
+            yield from ((at(theta), False) for theta in searched(objective, start)[:3])
         yield (point := at(filled)), False
         if objective.data is None or (objective.is_quadratic and not filled.any()):
             return
         if filled.any():
             yield (point := at(0 * filled)), False
+        # The loss may be undefined at zeros, as the log-loss of w*x + b is, or level there.
+        if not searches_first and not (point.is_finite and objective.is_convex):
+            yield from ((at(theta), False) for theta in searched(objective, np.nan * start)[:3])
         if not point.is_finite:
-            # Such as the log-loss of w*x + b at zero.
-            yield from ((at(theta), False) for theta in searched(objective, start))
             yield from ((at(np.full(len(start), 10.0**-k)), False) for k in range(0, 9, 2))
         return
     projects = objective.is_squared and not objective.has_kinks
@@ -99,6 +100,7 @@ def _attempts(objective: Objective, start: Array) -> Iterator[tuple[Point, bool]
         yield from ((at(theta), projects) for theta in searched(objective, start)[:2])
     yield from ((at(theta), projects) for theta in searched(objective, np.nan * start)[:3])
     yield at(filled), False
+    yield from ((at(theta), projects) for theta in rescaled_starts(objective))
 
 
 def local_minimum(
@@ -106,12 +108,18 @@ def local_minimum(
 ) -> Steps:
     """Descends to the minimum that is nearest, and says whether it is one."""
     if objective.has_kinks:
-        return (yield from _smoothing_path(objective, point))
+        return (yield from _minimum_with_kinks(objective, point))
     if projects and objective.is_squared and objective.nonlinear is not None:
         point = projected(objective, point)
+    start = point
     while True:
-        search = _search_for(objective, projects)
-        point, curvature, stop = yield from newton(objective, point, tolerance, search)
+        point, curvature, stop = yield from smooth_descent(objective, point, tolerance, projects)
+        if stop.reason is Reason.STALLED and _is_at_an_edge(objective, point, curvature):
+            edge, inner, end = yield from barrier_path(objective, start, tolerance)
+            if inner and end.reason is Reason.CONVERGED:
+                return edge, identifiability(
+                    objective, edge, objective.least_squares().curvature(edge)
+                )
         if stop.reason is not Reason.CONVERGED:
             return point, stop
         lower = None if objective.is_convex else escape_saddle(objective, point, curvature)
@@ -123,74 +131,22 @@ def local_minimum(
     return point, identifiability(objective, point, curvature)
 
 
-def _search_for(objective: Objective, projects: bool) -> LineSearch:
-    if objective.nonlinear is None:
-        return LineSearch(objective)
-    return Damping(objective, 0 if projects else _PLAIN_STEPS)
+def _is_at_an_edge(objective: Objective, point: Point, curvature: Curvature) -> bool:
+    """Whether the next step leads to predictions for which the loss is undefined, as log(h) is."""
+    data = objective.data
+    if data is None or objective.is_squared or data.model.functions.depends_on_residual:
+        return False
+    if not np.isfinite(curvature.lengths).all():
+        return False
+    target = objective.region.newton(curvature, point.theta, point.gradient)[0]
+    return not objective.evaluate(target).is_finite
 
 
-def finish(steps: Generator[Point, None, Result], limit: int = _STEPS_AN_ATTEMPT) -> Result | None:
-    """What a run of steps returns, or None if it does not end within the limit."""
-    try:
-        for _ in range(limit):
-            next(steps)
-    except StopIteration as end:
-        return end.value  # type: ignore[no-any-return]
-    return None
-
-
-def _smoothing_path(objective: Objective, point: Point) -> Steps:
-    """Follows the minimum of the rounded objective as the rounding shrinks to nothing.
-
-    That path ends in a straight line, so two points on it predict the next, and the corner itself.
-    """
-    softness = _first_softness(objective, point)
-    level = objective.typical_loss(point) or 1.0
-    theta, earlier, reason = point.theta, None, Reason.STALLED
-    for _ in range(40):
-        rounded = objective.softened(softness)
-        here = rounded.evaluate(theta)
-        if earlier is not None:
-            ahead = rounded.evaluate(objective.region.clip(theta + (theta - earlier) / 10))
-            here = ahead if ahead.is_finite and ahead.loss < here.loss else here
-        search = _search_for(rounded, projects=False)
-        ending = finish(newton(rounded, here, 100 * TOLERANCE, search)) if here.is_finite else None
-        if ending is None:
-            break
-        here, curvature, stop = ending
-        if stop.reason is Reason.RUNS_OFF and objective.data is None:
-            return objective.evaluate(here.theta), stop
-        earlier, theta = theta, here.theta
-        exact = objective.evaluate(theta)
-        corner = objective.evaluate(objective.region.clip(theta + (theta - earlier) / 9))
-        point = min((point, exact, corner), key=lambda p: p.loss if p.is_finite else math.inf)
-        gap = abs(here.loss - exact.loss) + exact.loss - point.loss
-        if point.loss == 0 and not point.gradient.any():
-            # Every row is inside a flat part of the loss, such as a hinge's.
-            reason = Reason.CONVERGED
-            break
-        if gap <= _KINK_GAP * abs(point.loss) + 1e-14 * level:
-            reason = stop.reason if stop.reason is not Reason.RUNS_OFF else Reason.CONVERGED
-            break
-        yield point
-        softness /= 10
-    if reason is not Reason.CONVERGED:
-        return point, Stop(reason)
-    if objective.data is None:
-        lower = escape_saddle(objective, point, curvature)
-        return (yield from _smoothing_path(objective, lower)) if lower else (point, Stop(reason))
-    return point, identifiability(objective, point, objective.least_squares().curvature(point))
-
-
-def _first_softness(objective: Objective, point: Point) -> float:
-    """A rounding that changes the loss by a few per cent, whatever the units."""
-
-    def change(softness: float) -> float:
-        return abs(objective.softened(softness).evaluate(point.theta).loss - point.loss)
-
-    softness, wanted = 1.0, 0.03 * abs(point.loss)
-    while softness < 1e30 and 0 <= change(softness) < wanted:
-        softness *= 100
-    while softness > 1e-30 and wanted and not change(softness) < wanted:
-        softness /= 10
-    return softness
+def _minimum_with_kinks(objective: Objective, point: Point) -> Steps:
+    point, curvature, stop = yield from smoothing_path(objective, point)
+    if stop.reason is not Reason.CONVERGED or curvature is None:
+        return point, stop
+    if objective.data is not None:
+        return point, identifiability(objective, point, objective.least_squares().curvature(point))
+    lower = escape_saddle(objective, point, curvature)
+    return (yield from _minimum_with_kinks(objective, lower)) if lower else (point, stop)

@@ -12,12 +12,14 @@ from functools import partial
 
 import numpy as np
 
+from symgd.descent.curvature import COLLINEAR
 from symgd.descent.loop import Iterate
 from symgd.descent.objective import Objective
 from symgd.descent.rows import Array, MappedStore, MemoryStore, Rows, Store
 
 _FAR = 1e3  # times a column's range
-_ROWS_A_BLOCK = 16  # rows of each block
+_ROWS_A_BLOCK = 16  # that are looked at
+_COLUMN_ROUNDING = 1e-14  # relative, in a column that took a few operations to compute
 
 
 def with_centred_columns(
@@ -32,7 +34,7 @@ def with_centred_columns(
         return rule(objective, start)
     centres: dict[int, Array] = {}
     moves: list[tuple[int, slice, Array]] = []
-    farthest = 0.0
+    noise = np.full(objective.size, COLLINEAR)
     (samples,) = data.store.reduce(_few_rows)
     for predictor, entries, matrix in data.model.blocks:
         intercept = data.model.intercepts.get(predictor)
@@ -44,7 +46,9 @@ def with_centred_columns(
         if is_far.any() and _is_unconstrained(objective, intercept):
             centres[matrix] = middle * is_far
             moves.append((intercept, entries, centres[matrix]))
-            farthest = max(farthest, np.max(np.abs(middle[is_far]) / spread[is_far]))
+            # Centring leaves a column's rounding error as it was, so now it is a larger share.
+            rounding = np.where(is_far, _COLUMN_ROUNDING * np.abs(middle) / spread, 0)
+            noise[entries] = np.maximum(noise[entries], rounding)
     if not moves:
         return rule(objective, start)
 
@@ -57,8 +61,7 @@ def with_centred_columns(
     store: Store = MappedStore(data.store, partial(_shifted, centres))
     if draws_batches and isinstance(data.store, MemoryStore):
         store = MemoryStore(_shifted(centres, data.store.rows))
-    # Centring leaves a column's rounding error as it was, so now it is a larger share.
-    data = replace(data, store=store, noise=max(data.noise, 1e-14 * farthest))
+    data = replace(data, store=store, noise=noise)
     iterates = rule(replace(objective, data=data), moved(start, 1))
     return ((moved(theta, -1), loss, ends, stop) for theta, loss, ends, stop in iterates)
 

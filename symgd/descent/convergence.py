@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from symgd.descent.auto import finish, local_minimum
+from symgd.descent.auto import local_minimum
 from symgd.descent.loop import Reason, Stop
-from symgd.descent.newton import TOLERANCE
+from symgd.descent.newton import TOLERANCE, finish
 from symgd.descent.objective import EPSILON, Objective, Point
+from symgd.descent.rows import Array
 from symgd.descent.settings import Settings
+from symgd.descent.uncertainty import Uncertainty
+
+_LOSS_ROUNDING = 1e4 * EPSILON  # of a loss that sums many rows
+_PERFECT_FIT_LOSS = 1e-8  # of a typical loss; it stands in where the loss itself tends to 0
+_FEWEST_FOR_NOISE = 16  # epochs, to tell scatter from drift
+_PLAIN_TOLERANCE = 0.02  # the loosest for a plain function, as a share of the way travelled
 
 
 class ConvergenceTest:
-    """Says whether a point is optimal, by how far its loss is above the nearest minimum.
+    """Says whether a point is optimal, by its distance from the nearest minimum.
 
     A slow descent changes little from one epoch to the next, so a small change proves nothing.
     The minimum comes from `auto`, which is run only once an epoch has changed the loss very little.
@@ -21,39 +30,70 @@ class ConvergenceTest:
     def __init__(self, objective: Objective, start: Point):
         self.objective, self.start = objective, start
         self._minimum: tuple[Point, Stop] | None = None
+        self._uncertainty: Uncertainty | None = None
         self._is_smooth = not objective.has_kinks and not objective.region.has_l1
-        self._calls, self._typical = 0, objective.typical_loss(start)
+        self._rows = objective.data.store.length if objective.data else 1
+        self._calls = 0
+        self._least_loss = _PERFECT_FIT_LOSS * objective.typical_loss(start)
 
     def minimum(self, point: Point) -> tuple[Point, Stop]:
         if self._minimum is None or not self.objective.is_convex:
             ending = finish(local_minimum(self.objective, point, TOLERANCE))
-            self._minimum = ending or (point, Stop(Reason.STALLED))
+            self._minimum, self._uncertainty = ending or (point, Stop(Reason.STALLED)), None
         return self._minimum
 
     def stop_at(self, point: Point, change: float, tolerance: float) -> Stop | None:
-        offset = 1e-8 * self._typical  # for a perfect fit, whose loss has no size of its own
-        if change > (tolerance**2 + 1e4 * EPSILON) * (abs(point.loss) + offset):
-            return None
-        self._calls += 1
-        is_due = self._minimum is None or self._calls.bit_count() == 1
+        """`change` is the last epoch's change in loss, and `tolerance` is in standard errors."""
+        # One standard error costs about one row's share of the loss. At a kink the rise is linear.
+        share = (tolerance**2 if self._is_smooth else tolerance) / self._rows
+        is_slow = change <= (share + _LOSS_ROUNDING) * (abs(point.loss) + self._least_loss)
+        self._calls += is_slow
+        is_due = is_slow and self._calls.bit_count() == 1
         known = self.minimum(point) if is_due else self._minimum
-        assert known is not None
-        if not self._is_near(point, known[0], tolerance, offset):
+        if known is None or not (is_slow or known[1].reason is Reason.CONVERGED):
+            return None
+        if not self._is_near(point, known[0], tolerance):
             return None
         best, stop = known if is_due else self.minimum(point)
-        return stop if self._is_near(point, best, tolerance, offset) else None
+        return stop if self._is_near(point, best, tolerance) else None
 
-    def _is_near(self, point: Point, best: Point, tolerance: float, offset: float) -> bool:
-        if self.objective.data is None:
-            # A plain function may have any offset, so go by its variables.
+    def _is_near(self, point: Point, best: Point, tolerance: float) -> bool:
+        objective = self.objective
+        if objective.data is None:
+            # A plain function has no standard errors, so go by its variables.
             reach = np.abs([best.theta, self.start.theta - best.theta]).max()
-            return bool(np.abs(point.theta - best.theta).max() <= tolerance * reach)
-        gap = point.loss - best.loss
-        if self._is_smooth and gap < 1e-12 * (abs(best.loss) + self._typical):
-            # The same gap, near a minimum, without the cancellation.
-            gap = abs(float(point.gradient @ (point.theta - best.theta))) / 2
-        allowed = tolerance**2 * (self.objective.noise_level(best.loss) + offset)
-        return gap <= allowed
+            distance = np.abs(point.theta - best.theta).max()
+            return bool(distance <= min(tolerance, _PLAIN_TOLERANCE) * reach)
+        gap, rounding = point.loss - best.loss, _LOSS_ROUNDING * abs(best.loss)
+        if objective.is_convex and not objective.region.downhill(point.theta, point.gradient).any():
+            return True  # on a level floor, as a median's between two rows
+        if self._uncertainty is None:
+            self._uncertainty = Uncertainty(objective, best)
+        # The curvature shows neither kinks nor L1 terms, so for those the loss must agree.
+        needs_loss = objective.region.has_l1 or (
+            objective.has_kinks and not self._uncertainty.is_perfect
+        )
+        if needs_loss and gap > tolerance**2 * abs(best.loss) / self._rows + rounding:
+            return False
+        return self._uncertainty.is_within(point.theta, tolerance)
+
+    def is_noise(self, path: Sequence[Point]) -> bool:
+        """Whether the later half of a path only scatters about the minimum."""
+        if len(path) < _FEWEST_FOR_NOISE:
+            return False
+        later = path[len(path) // 2 :]
+        thetas: Array = np.array([point.theta for point in later])
+        halves = np.array_split(thetas, 2)
+        drift = np.abs(halves[0].mean(axis=0) - halves[1].mean(axis=0))
+        # A steady crawl drifts by 1.7 standard deviations between the halves.
+        if (drift > thetas.std(axis=0) + _LOSS_ROUNDING * np.abs(thetas[-1])).any():
+            return False
+        best, stop = self.minimum(path[-1])
+        if stop.reason is not Reason.CONVERGED:
+            return False
+        # Averaging removes scatter, but not the error of a descent that has yet to arrive.
+        gap = np.mean([point.loss for point in later]) - best.loss
+        return bool(self.objective.evaluate(thetas.mean(axis=0)).loss - best.loss < gap / 2)
 
     def final_stop(self, point: Point, change: float, tolerance: float, settings: Settings) -> Stop:
         """Why the descent ends, now that its epochs are used up."""

@@ -5,6 +5,7 @@ Everything is scaled to a unit diagonal first, so no decision depends on the col
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Protocol
@@ -17,15 +18,23 @@ from symgd.descent.rows import Array
 _WELL_CONDITIONED = 1e8
 COLLINEAR = 1e-13  # a smaller singular value is rounding error in the columns
 _GRAM_NOISE = 1e-14
+_DAMPED_ALLOWANCE = 1e4  # a damped step is only a trial, so it can do with fewer digits
+_IN_NULL_SPACE = 1e-7  # a smaller component of a null vector is rounding error
+_SINGLE_RANGE = 1e12  # of a column's length, whose square must fit single precision with room
+_SINGLE_INFLATION = 1e3
 
 
 class Curvature(Protocol):
-    diagonal: Array
+    lengths: Array  # the roots of the diagonal, which stay in range where it would overflow
 
     def times(self, vector: Array) -> Array: ...
 
+    def norm(self, vector: Array) -> float:
+        """√(vᵀHv)."""
+        return math.sqrt(max(0.0, vector @ self.times(vector)))
+
     def solve(self, vector: Array, free: Array | None, damping: Array | None) -> Array:
-        """(H + diag(damping))⁺·vector among the `free` entries, and zero in the others."""
+        """(H + diag(damping²))⁺·vector among the `free` entries, and zero in the others."""
 
 
 def entries_in(free: Array | None, size: int) -> Array:
@@ -54,20 +63,35 @@ def _inverse_lower(triangle: Array) -> Array:
     return inverse
 
 
-class DenseCurvature:
-    """An n×n matrix. `gram_in(basis)` reads the rows again to give basisᵀ·H·basis accurately."""
+class DenseCurvature(Curvature):
+    """An n×n matrix. `gram_in(basis)` reads the rows again to give basisᵀ·H·basis accurately.
 
-    def __init__(self, matrix: Array, gram_in: Callable[[Array], Array], noise: float = COLLINEAR):
-        self.matrix, self.diagonal = matrix, matrix.diagonal()
-        self._gram_in, self._noise = gram_in, noise
-        self._scale = np.sqrt(self.diagonal)
-        self._scale[self._scale == 0] = 1
-        self._scaled = matrix / self._scale / self._scale[:, None]
+    `matrix` is H with each parameter measured in its `units`, so that it fits in floating point.
+    """
+
+    def __init__(
+        self,
+        matrix: Array,
+        gram_in: Callable[[Array], Array],
+        noise: Array | float = COLLINEAR,
+        units: Array | float = 1.0,
+    ):
+        self.matrix, self._gram_in, self._noise = matrix, gram_in, noise
+        scale = np.sqrt(matrix.diagonal())
+        self.lengths = scale / units
+        scale[scale == 0] = 1
+        self._scaled = matrix / scale / scale[:, None]
+        self._scale = scale / units
         self._root: Array | None = None
         self._whiteners: dict[bytes, Array] = {}
 
     def times(self, vector: Array) -> Array:
-        return self.matrix @ vector
+        return self._scale * (self._scaled @ (self._scale * vector))  # type: ignore[no-any-return]
+
+    def norm(self, vector: Array) -> float:
+        if self._root is None:
+            return super().norm(vector)
+        return float(np.linalg.norm(self._root @ (self._scale * vector)))
 
     def solve(self, vector: Array, free: Array | None, damping: Array | None) -> Array:
         whitener = self.whitener(free, damping)
@@ -82,12 +106,11 @@ class DenseCurvature:
         matrix = self._scaled if free is None else self._scaled[np.ix_(free, free)]
         extra, limit = None, _WELL_CONDITIONED
         if damping is not None:
-            extra = damping[slice(None) if free is None else free] / scale**2
-            matrix, limit = matrix + np.diag(extra), limit * 1e4
+            extra = np.square(damping[slice(None) if free is None else free] / scale)
+            matrix, limit = matrix + np.diag(extra), limit * _DAMPED_ALLOWANCE
         factor = _inverse_cholesky(matrix)
         if factor is None or not np.vdot(factor, factor) < limit * max(1, len(matrix) / 10):
-            _, values, directions = self._singular(free, extra)
-            keep = values > self._noise * max(1, values[0])
+            values, directions, keep = self._singular(free, extra)
             factor = directions[keep].T / values[keep]
         whitener = factor / scale[:, None]
         if free is not None:
@@ -99,28 +122,28 @@ class DenseCurvature:
 
     @cached_property
     def is_singular(self) -> bool:
-        return self.whitener().shape[1] < len(self.matrix)
+        return self.whitener().shape[1] < len(self.lengths)
 
     def survives_single_precision(self) -> bool:
         """Whether errors of 1e-7 in the matrix leave its inverse good to three digits or so."""
-        if not 1e-25 < self.diagonal.min() <= self.diagonal.max() < 1e25:
+        if not 1 / _SINGLE_RANGE < self.lengths.min() <= self.lengths.max() < _SINGLE_RANGE:
             return False
         factor = _inverse_cholesky(self._scaled)
-        if factor is None or not np.square(factor).sum(axis=1).max() < 1e3:
+        if factor is None or not np.square(factor).sum(axis=1).max() < _SINGLE_INFLATION:
             return False
         self._whiteners = {b"": factor / self._scale[:, None]}
         return True
 
     def collinear(self, free: Array | None) -> Array:
         """The entries that can move, together, without changing any prediction."""
-        indices = entries_in(free, len(self.matrix))
-        rank = self.whitener(free).shape[1]
-        if rank == len(indices):
+        indices = entries_in(free, len(self.lengths))
+        if self.whitener(free).shape[1] == len(indices):
             return indices[:0]
-        null_space = self._singular(free, None)[2][rank:]
-        return indices[np.linalg.norm(null_space, axis=0) > 1e-7]  # type: ignore[no-any-return]
+        _, directions, keep = self._singular(free, None)
+        return indices[np.linalg.norm(directions[~keep], axis=0) > _IN_NULL_SPACE]  # type: ignore[no-any-return]
 
     def _singular(self, free: Array | None, extra: Array | None) -> tuple[Array, Array, Array]:
+        """Singular values, their directions, and which stand out from the columns' rounding."""
         if self._root is None:
             # A second Gram matrix, of rows whitened by the first, is as accurate as a QR
             # factorisation of the rows, and as fast as a matrix product.
@@ -131,16 +154,21 @@ class DenseCurvature:
         root = self._root if free is None else self._root[:, free]
         if extra is not None:
             root = np.vstack([root, np.diag(np.sqrt(extra))])
-        return np.linalg.svd(root, full_matrices=False)
+        _, values, directions = np.linalg.svd(root, full_matrices=False)
+        noise = np.broadcast_to(self._noise, len(self.lengths))[entries_in(free, len(self.lengths))]
+        keep = values > np.linalg.norm(directions * noise, axis=1) * max(1, values[0])
+        return values, directions, keep
 
 
-class SecantCurvature:
+class SecantCurvature(Curvature):
     """The curvature at an earlier point, corrected by the gradients seen since (L-BFGS)."""
 
     def __init__(self, base: Curvature):
-        self.base, self.diagonal = base, base.diagonal
-        self.times = base.times
+        self.base, self.lengths = base, base.lengths
         self.pairs: list[tuple[Array, Array, float]] = []
+
+    def times(self, vector: Array) -> Array:
+        return self.base.times(vector)
 
     def learn(self, step: Array, change: Array) -> None:
         if (bend := float(step @ change)) > 0:
@@ -157,11 +185,11 @@ class SecantCurvature:
         return vector
 
 
-class ImplicitCurvature:
+class ImplicitCurvature(Curvature):
     """For a model too wide for a matrix: products with it, and conjugate gradients."""
 
     def __init__(self, times: Callable[[Array], Array], diagonal: Array, preconditioner: Array):
-        self._times, self.diagonal = times, diagonal
+        self._times, self.lengths = times, np.sqrt(diagonal)
         self._preconditioner = np.where(preconditioner > 0, preconditioner, 1)
 
     def times(self, vector: Array) -> Array:
@@ -174,7 +202,7 @@ class ImplicitCurvature:
 
         def scaled_times(direction: Array) -> Array:
             step = scale * direction
-            return scale * (self.times(step) + (0 if damping is None else damping * step))  # type: ignore[no-any-return]
+            return scale * (self.times(step) + (0 if damping is None else damping**2 * step))  # type: ignore[no-any-return]
 
         operator = LinearOperator((len(vector),) * 2, scaled_times, dtype=float)
         return scale * cg(operator, scale * vector, rtol=1e-6, maxiter=2000)[0]  # type: ignore[no-any-return]

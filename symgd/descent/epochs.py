@@ -34,6 +34,14 @@ class Step:
     force: Array | None = None  # the slope of the L1 terms, which is added to g
     drift: Array | None = None
 
+    @property
+    def reduces_variance(self) -> bool:
+        """Whether to subtract each batch's error at the epoch's start, as SVRG does.
+
+        Those errors cancel over an epoch of plain steps, but not through a running mean.
+        """
+        return self.whitener is not None and self.direction is not steepest
+
 
 def _orders(length: int, settings: Settings) -> Iterator[Array]:
     """The order of the rows in each epoch."""
@@ -80,6 +88,10 @@ class Epochs:
         if settings.has_fixed_epochs and settings.learning_rate is not None:
             self._updates = self._batches * (settings.epochs - 1)
 
+    def switch_to(self, objective: Objective) -> None:
+        """Goes on, in the same sequence of orders, with another objective on the same rows."""
+        self.objective, self.data, self.evaluate = objective, objective.data, objective.evaluate
+
     def run(self, point: Point, step: Step) -> Generator[Iterate, None, Point]:
         """Yields the updates within the epoch, if they are recorded, and returns its end."""
         size, theta = self.settings.batch_size, point.theta
@@ -95,9 +107,12 @@ class Epochs:
                 yield theta, self.evaluate(theta).loss, False, None
             batch = self.rows.take(order[first : first + size])
             share = batch.length / length
-            theta = self.moved(
-                theta, self.objective.batch_gradient(theta, batch) / share, share, step
-            )
+            estimate = self.objective.batch_gradient(theta, batch) / share
+            if step.reduces_variance:
+                estimate += (
+                    point.gradient - self.objective.batch_gradient(point.theta, batch) / share
+                )
+            theta = self.moved(theta, estimate, share, step)
         return self.evaluate(theta)
 
     def moved(self, theta: Array, estimate: Array, share: float, step: Step) -> Array:

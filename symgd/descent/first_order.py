@@ -1,4 +1,4 @@
-"""Batch, stochastic, mini-batch, momentum and Adam descent, at a given rate or their own."""
+"""Batch, stochastic, mini-batch, momentum and Adam descent, at a given learning rate."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from itertools import count
 
 import numpy as np
 
-from symgd.descent.auto import first_point
 from symgd.descent.convergence import ConvergenceTest
 from symgd.descent.curvature import DenseCurvature
 from symgd.descent.directions import MOMENTUM, direction_for
@@ -18,9 +17,14 @@ from symgd.descent.loop import Iterate, Reason, Stop
 from symgd.descent.objective import MAX_DENSE, Objective, Point
 from symgd.descent.rows import Array
 from symgd.descent.settings import Settings
-from symgd.errors import SymgdError
 
-_TIGHT, _FULL_BATCH, _NOISY = 1e-8, 1e-6, 0.02  # default tolerances
+# Default tolerances, in standard errors.
+_TIGHT = 1e-8  # for stopping before the epochs that were asked for
+FULL_BATCH = 1e-6
+NOISY = 0.1  # for batches of rows, and for kinks
+_FIRST_NOISE_CHECK = 64  # epochs; then each time that their number has doubled
+_CANCELLED = 1e-3  # an expansion whose loss has fallen to this share has lost three digits
+_RISES_SHOWN = 5  # one rise proves divergence, but a few make a history worth plotting
 
 
 def _evaluator(objective: Objective, settings: Settings, start: Point) -> Callable[[Array], Point]:
@@ -41,7 +45,7 @@ def _evaluator(objective: Objective, settings: Settings, start: Point) -> Callab
         offset = theta - anchor
         gradient = slope + hessian.dot(offset)
         loss = level + float(offset.dot(slope + gradient)) / 2
-        if loss < 1e-3 * level:
+        if loss < _CANCELLED * level:
             # Most of the loss has cancelled, and its digits with it: expand afresh from here.
             point = objective.evaluate(theta)
             anchor, level, slope = theta, point.loss - region.l1_value(theta), point.gradient
@@ -75,87 +79,36 @@ def fixed_rate(objective: Objective, start: Array, settings: Settings) -> Iterat
     test = ConvergenceTest(objective, point)
     step = Step(settings.learning_rate, direction_for(settings.method))
     is_whole = settings.batch_size is None
-    usual = _TIGHT if is_whole and not (objective.has_kinks or objective.region.has_l1) else _NOISY
+    is_noisy = not is_whole or objective.has_kinks or objective.region.has_l1
+    usual = NOISY if is_noisy else FULL_BATCH if objective.data else _TIGHT
     tolerance = settings.tolerance
     if tolerance is None:
         tolerance = _TIGHT if settings.has_fixed_epochs else usual
     is_predictable, rises = is_whole and not objective.region.has_l1, 0
     limit = cache(lambda: stable_rate(objective, settings, test.start.theta) or math.inf)
+    stops_in_noise = is_noisy and not settings.has_fixed_epochs
+    path: list[Point] = []
     for epoch in count(1):
         before = point
         point = yield from epochs.run(point, step)
         change, stop = abs(point.loss - before.loss), None
         rises = rises + 1 if point.loss > before.loss else 0
-        # One rise is proof enough, but a few make a history worth plotting.
-        is_rising = rises >= (1 if epoch == settings.epochs else 5)
+        is_rising = rises >= (1 if epoch == settings.epochs else _RISES_SHOWN)
+        if is_noisy or settings.method == "adam":
+            path.append(point)
         if not math.isfinite(change):
             pass
         elif is_rising and is_predictable and step.rate > limit():
             stop = Stop(Reason.DIVERGED)
         elif epoch == settings.epochs:
             stop = test.final_stop(point, change, settings.tolerance or usual, settings)
+            if stop.reason is Reason.EPOCHS and test.is_noise(path):
+                stop = Stop(Reason.NOISE)
         elif tolerance:
             stop = test.stop_at(point, change, tolerance)
             if stop is None and change == 0 and not point.gradient.any():
                 stop = Stop(Reason.FLAT)
-        yield point.theta, point.loss, True, stop
-
-
-def self_scaled(objective: Objective, start: Array, settings: Settings) -> Iterator[Iterate]:
-    """Descent in coordinates where the curvature is the identity, so that units do not matter.
-
-    The rate grows a little after an epoch that lowers the loss. An epoch that does not is undone,
-    and the rate is halved, which also anneals the noise of small batches.
-    """
-    if objective.size > MAX_DENSE:
-        raise SymgdError(
-            f"Without a learning rate, {settings.method} handles up to {MAX_DENSE:,} parameters. "
-            "Give a learning rate, or use auto."
-        )
-    point = first_point(objective, start)
-    yield point.theta, point.loss, True, None if point.is_finite else Stop(Reason.UNDEFINED)
-    region, is_whole = objective.region, settings.batch_size is None
-    epochs, test = (
-        Epochs(objective, settings, objective.evaluate),
-        ConvergenceTest(objective, point),
-    )
-    usual = _FULL_BATCH if is_whole and not objective.has_kinks else _NOISY
-    tolerance = usual if settings.tolerance is None else settings.tolerance
-    rate, streak, free, force, drift = 0.5, 0, None, 0 * point.theta, 0 * point.theta
-    for epoch in count(1):
-        is_stale = streak == 0 or (streak % 4 == 0 and not objective.is_quadratic)
-        if is_stale:
-            curvature = objective.curvature(
-                point, secant_weight=1.0 if objective.has_kinks else 0.1
-            )
-        assert isinstance(curvature, DenseCurvature)
-        if not region.is_open:
-            # Clipping is wrong in these coordinates. Parameters that belong at a bound or at zero
-            # drift there, and the others descend freely.
-            target = region.newton(curvature, point.theta, point.gradient)[0]
-            earlier, free, force = free, region.free(target), region.l1 * np.sign(target)
-            is_stale |= not np.array_equal(earlier, free)  # type: ignore[arg-type]
-            drift = target - point.theta + curvature.solve(point.gradient + force, free, None)
-        if is_stale:
-            direction, whitener = direction_for(settings.method), curvature.whitener(free)
-            length = 1 - MOMENTUM if settings.method == "momentum" else 1.0
-            if settings.method == "adam":
-                # Adam's direction has no size, so it is told the distance left.
-                pull = (point.gradient + force) @ whitener
-                length = float(pull @ pull) / max(1, len(pull))
-                whitener = whitener / (math.sqrt(length) or 1)
-        step = Step(rate * length, direction, whitener, force, rate * drift)
-        trial = yield from epochs.run(point, step)
-        before, stop = point, None
-        if trial.is_finite and trial.loss < point.loss:
-            point, streak, rate = trial, streak + 1, min(1.0, rate * 1.2)
-        else:
-            streak, rate = 0, rate / 2
-        change = before.loss - point.loss
-        if epoch == settings.epochs:
-            stop = test.final_stop(point, change, tolerance or usual, settings)
-        elif tolerance:
-            stop = test.stop_at(point, change, tolerance)
-            if stop is None and rate < 1e-9:
-                stop = test.stop_at(point, 0, _NOISY) or Stop(Reason.STALLED)
+            is_due = stops_in_noise and epoch >= _FIRST_NOISE_CHECK and epoch.bit_count() == 1
+            if stop is None and is_due and test.is_noise(path):
+                stop = Stop(Reason.NOISE)
         yield point.theta, point.loss, True, stop

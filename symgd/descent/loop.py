@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 from symgd.descent.rows import Array
 
+# A loss diverges once it is this many times its start: after a long climb, or after any rise.
 _RISING_EPOCHS = 10
+_AFTER_A_CLIMB, _AT_ONCE = 10, 1e8
 
 
 class Reason(Enum):
@@ -25,6 +27,7 @@ class Reason(Enum):
     UNDEFINED = "undefined at the start"
     STALLED = "stalled"
     FLAT = "flat"
+    NOISE = "settled into noise"
     RUNS_OFF = "has no finite minimum"
 
 
@@ -70,7 +73,7 @@ def descend(
             rising, previous = rising + 1 if loss > previous else 0, loss
             if rising and loss > losses[0] and stop is None:
                 ceiling = ceiling or max(abs(losses[0]), loss_at_zeros())
-                if loss > ceiling * (10 if rising >= _RISING_EPOCHS else 1e8):
+                if loss > ceiling * (_AFTER_A_CLIMB if rising >= _RISING_EPOCHS else _AT_ONCE):
                     stop = Stop(Reason.DIVERGED)
             if callback is not None and callback(epoch, theta, loss) and stop is None:
                 stop = Stop(Reason.CALLBACK)

@@ -1,25 +1,43 @@
 """Steps that use the derived curvature, for an objective with no kinks but the region's.
 
 The optimality test is Newton's decrement, gᵀH⁻¹g: the fall in loss that the local model still
-promises, compared with the loss itself. Neither depends on the units of a column or a parameter.
+promises, compared with the loss's size. Neither depends on the units of a column or a parameter.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Generator
+from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
-from symgd.descent.curvature import Curvature, SecantCurvature
+from symgd.descent.curvature import Curvature, SecantCurvature, entries_in
+from symgd.descent.hessian import MOST_DIFFERENCED
 from symgd.descent.loop import Reason, Stop
 from symgd.descent.objective import Objective, Point
 from symgd.descent.row_model import RowModel
 from symgd.descent.rows import Array, Rows
-from symgd.descent.searches import LineSearch
+from symgd.descent.searches import Damping, LineSearch
+
+Result = TypeVar("Result")
+Descent = Generator[Point, None, tuple[Point, Curvature, Stop]]
 
 TOLERANCE = 1e-9
+STEPS_AN_ATTEMPT = 400
+_PLAIN_STEPS = 30  # from a user's start, before variable projection
+_SLOW_SECANT = 0.02  # a decrement that shrinks by less calls for a new curvature
+_QUADRATIC_RATE = 0.05  # a decrement that shrinks by more is closing in on a finite minimum
+_NO_PROGRESS = 0.9  # of the lowest decrement so far
+_PATIENCE = 20  # steps without progress, where only slopes show the way and the loss is not smooth
+_EXTRAPOLATED = 1e-8  # a decrement that shrank by this much predicts the next
+_LOST_IN_ROUNDING = 1000  # times the loss's resolution
+_STILL_GROWING, _LEAST_GROWTH = 1e-2, 1e-9  # of a variable's size, and absolute
+_NO_LONGER_FALLING = 1e-11  # of a likelihood's natural size
+_STILL_MOVING = 3e-3  # of a predictor, or of a penalised parameter
+_DEFINITE = 1e-6  # a lower eigenvalue of a differenced, scaled Hessian may be rounding error
 _CONVERGED = Stop(Reason.CONVERGED)
 
 
@@ -27,7 +45,7 @@ class _Curvatures:
     """Gives the curvature at each new point. A large convex job reuses one while it serves well."""
 
     def __init__(self, objective: Objective):
-        is_eligible = objective.region.is_open and objective.is_convex and not objective.has_kinks
+        is_eligible = objective.region.is_open and objective.has_exact_curvature
         self.objective, self.price = objective, objective.curvature_price if is_eligible else 0
         self.secant: SecantCurvature | None = None
         self.age = 0
@@ -40,7 +58,7 @@ class _Curvatures:
             self.age += 1
             self.secant.learn(point.theta - self.last.theta, point.gradient - self.last.gradient)
             decrement = point.gradient @ self.secant.solve(point.gradient, None, None)
-            is_slow = not decrement < 0.02 * last_decrement and self.age >= self.price / 2
+            is_slow = not decrement < _SLOW_SECANT * last_decrement and self.age >= self.price / 2
             if not self.objective.is_quadratic and is_slow:
                 self.secant = None
         if self.secant is None:
@@ -51,9 +69,62 @@ class _Curvatures:
         return self.base if self.objective.is_quadratic else self.secant
 
 
-def newton(
-    objective: Objective, point: Point, tolerance: float, search: LineSearch
-) -> Generator[Point, None, tuple[Point, Curvature, Stop]]:
+def finish(steps: Generator[Point, None, Result], limit: int = STEPS_AN_ATTEMPT) -> Result | None:
+    """What a run of steps returns, or None if it does not end within the limit."""
+    try:
+        for _ in range(limit):
+            next(steps)
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+    return None
+
+
+def short_run(objective: Objective, point: Point, tolerance: float, limit: int) -> Point:
+    """Where a few steps lead."""
+    steps = newton(objective, point, tolerance, _search_for(objective, projects=True))
+    try:
+        for _ in range(limit):
+            point = next(steps)
+    except StopIteration as end:
+        point = end.value[0]
+    return point
+
+
+def _search_for(objective: Objective, projects: bool) -> LineSearch:
+    if objective.nonlinear is None:
+        return LineSearch(objective)
+    return Damping(objective, 0 if projects else _PLAIN_STEPS)
+
+
+def smooth_descent(
+    objective: Objective, point: Point, tolerance: float, projects: bool = False
+) -> Descent:
+    """Newton-like steps, then, if those stall, steps with the true Hessian.
+
+    Gauss and Newton's curvature leaves out the bend of the core itself. Where that is most of it,
+    the stand-in promises a decrease even at the minimum.
+    """
+    ending = yield from newton(objective, point, tolerance, _search_for(objective, projects))
+    point, _, stop = ending
+    may_bend = objective.nonlinear is not None and objective.size <= MOST_DIFFERENCED
+    if stop.reason is not Reason.STALLED or not may_bend:
+        return ending
+    exact = replace(objective, uses_hessian=True)
+    second = finish(newton(exact, point, tolerance, LineSearch(exact)), _PLAIN_STEPS)
+    if second and second[2].reason is Reason.CONVERGED and _is_definite(objective, second[0]):
+        return second
+    return ending
+
+
+def _is_definite(objective: Objective, point: Point) -> bool:
+    free = entries_in(objective.region.free(point.theta), objective.size)
+    hessian = objective.hessian(point)[np.ix_(free, free)]
+    scale = np.sqrt(hessian.diagonal())
+    scaled = hessian / scale / scale[:, None]
+    return bool(np.isfinite(scaled).all() and (np.linalg.eigvalsh(scaled) > _DEFINITE).all())
+
+
+def newton(objective: Objective, point: Point, tolerance: float, search: LineSearch) -> Descent:
     """Yields each new point but the last, which it returns with its curvature and the reason."""
     curvatures = _Curvatures(objective)
     point, stop = yield from _steps(objective, point, tolerance, search, curvatures)
@@ -71,6 +142,8 @@ def _steps(
     curvatures: _Curvatures,
 ) -> Generator[Point, None, tuple[Point, Stop]]:
     start, previous = point, math.nan
+    lowest, largest, idle_steps = math.inf, 0.0, 0
+    is_standard = objective.is_standard
     while True:
         curvature = curvatures.at(point, search.secant_weight, previous)
         resolution, floor = objective.resolution(point, curvature)
@@ -78,11 +151,20 @@ def _steps(
             has_fallen = objective.data is None and point.loss < start.loss
             return point, Stop(Reason.RUNS_OFF if has_fallen else Reason.STALLED)
         target, decrement = objective.region.newton(curvature, point.theta, point.gradient)
-        wanted = max(tolerance**2 * objective.noise_level(point.loss), floor)
-        is_done = decrement <= wanted or 0.9 * previous <= decrement <= resolution
+        level = objective.noise_level(point.loss)
+        if is_standard:
+            is_idle = decrement >= _NO_PROGRESS * previous
+        else:
+            # An offset or an outlier may be nearly all of such a loss, but not of its decrement.
+            largest = max(largest, decrement)
+            level = min(level, largest)
+            idle_steps = idle_steps + 1 if decrement >= _NO_PROGRESS * lowest else 0
+            lowest, is_idle = min(lowest, decrement), idle_steps >= _PATIENCE
+        wanted = max(tolerance**2 * level, floor)
+        is_done = decrement <= wanted or (is_idle and decrement <= resolution)
         # Convergence is linear here, so extrapolate the decrement.
         is_foreseen = (
-            objective.is_quadratic and curvatures.price > 0 and decrement < 1e-8 * previous
+            objective.is_quadratic and curvatures.price > 0 and decrement < _EXTRAPOLATED * previous
         )
         if is_foreseen and decrement * decrement / previous <= wanted / 100:
             return Point(target, point.loss - decrement / 2, point.gradient), _CONVERGED
@@ -90,28 +172,31 @@ def _steps(
         if objective.data is None:
             # A function whose minimum is 0 has no size to compare with, but its variables have.
             reach = np.maximum(np.abs(point.theta), np.abs(point.theta - start.theta))
-            if is_done and (growing := np.flatnonzero(np.abs(step) > 1e-2 * reach + 1e-9)).size:
+            growing = np.flatnonzero(np.abs(step) > _STILL_GROWING * reach + _LEAST_GROWTH)
+            if is_done and growing.size:
                 return point, Stop(Reason.RUNS_OFF, growing.tolist())
-            is_spent = decrement <= tolerance * (start.loss - point.loss)
+            is_spent = decrement <= tolerance * max(start.loss - point.loss, largest)
             is_done |= is_spent and bool(np.all(np.abs(step) <= tolerance * reach))
-        elif not decrement < 0.05 * previous and _runs_off(objective, point, step, decrement):
+        elif not decrement < _QUADRATIC_RATE * previous and _runs_off(
+            objective, point, step, decrement
+        ):
             return point, Stop(Reason.RUNS_OFF)
         if is_done:
-            if decrement <= resolution and objective.is_convex:
+            if decrement <= resolution and objective.has_exact_curvature:
                 return point._replace(theta=target), _CONVERGED
             last = objective.evaluate(target)
             return last if last.loss <= point.loss + resolution else point, _CONVERGED
         if point is not start:
             yield point
         trial: Point | None
-        if decrement <= resolution:
+        if decrement <= resolution and is_standard:
             # The loss can no longer tell points apart, but the gradient can.
             trial = objective.evaluate(target)
             trial = trial if trial.is_finite and trial.loss <= point.loss + resolution else None
         else:
             trial = search.advance(point, curvature, target, decrement)
         if trial is None:
-            is_lost_in_rounding = decrement <= 1000 * resolution
+            is_lost_in_rounding = decrement <= _LOST_IN_ROUNDING * resolution
             return point, _CONVERGED if is_lost_in_rounding else Stop(Reason.STALLED)
         point, previous = trial, decrement
 
@@ -121,7 +206,14 @@ def _runs_off(objective: Objective, point: Point, step: Array, decrement: float)
     data = objective.data
     if data is None or data.model.functions.depends_on_residual or objective.is_squared:
         return False
-    if decrement > 1e-11 * data.natural_loss:
+    if decrement > _NO_LONGER_FALLING * data.natural_loss:
+        return False
+    # A parameter that grows against a penalty, or towards a bound, will be stopped by it.
+    region = objective.region
+    slope = objective.penalty.value_and_gradient(point.theta, objective.constants)[1]
+    is_opposed = region.with_l1_slope(point.theta, slope) * step > 0
+    is_opposed |= np.isfinite(np.where(step > 0, region.upper, region.lower))
+    if (is_opposed & (np.abs(step) > _STILL_MOVING * np.abs(point.theta))).any():
         return False
     return bool(data.store.reduce(partial(_moving_rows, data.model, point.theta, step))[0])
 
@@ -133,8 +225,10 @@ def _moving_rows(model: RowModel, theta: Array, step: Array, rows: Rows) -> tupl
     ):
         # A bare parameter inside a nonlinear core has units of its own, so 1 would mean nothing.
         if np.ndim(value) or model.functions.predictors == 1:
-            moves |= np.abs(change) > 3e-3 * (1 + np.abs(value))
+            moves |= np.abs(change) > _STILL_MOVING * (1 + np.abs(value))
     if model.functions.has_link:
         core, _, _, *slopes = model.apply(model.functions.local_shape, rows, theta)
-        moves |= np.abs(model.change_in_core(rows, slopes, step)) > 3e-3 * (1 + np.abs(core))
+        moves |= np.abs(model.change_in_core(rows, slopes, step)) > _STILL_MOVING * (
+            1 + np.abs(core)
+        )
     return (int(np.count_nonzero(moves if rows.weights is None else moves * rows.weights)),)

@@ -11,13 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from symgd.descent.curvature import COLLINEAR, Curvature, DenseCurvature, ImplicitCurvature
+from symgd.descent.hessian import differenced_hessian
 from symgd.descent.penalty import Penalty
 from symgd.descent.region import Region
 from symgd.descent.row_model import LEAST_SECANT_WEIGHT, RowModel
-from symgd.descent.rows import Array, MemoryStore, Rows, Store, sample
+from symgd.descent.rows import Array, MappedStore, MemoryStore, Rows, Store, sample
 
 MAX_DENSE = 4000  # parameters, above which no n×n matrix is made
 _LARGE_CELLS = 200_000
+_SAFE_RANGE = 1e290  # past this, or its reciprocal, sums and inverses may leave floating point
+_EXTREME_UNIT = 1e200  # brings any such slope back into range
+_SATURATED = 10  # a saturated row's loss is a difference of terms at least this large
 EPSILON = float(np.finfo(float).eps)
 
 
@@ -42,7 +46,7 @@ class Data:
     count: float  # the number of rows, or the sum of their weights
     # Raises if the rows hold NaN or infinity. Looking takes a pass, so it waits for a symptom.
     verify: Callable[[], object] | None = None
-    noise: float = COLLINEAR  # the relative rounding error that the columns may have
+    noise: Array | float = COLLINEAR  # the relative rounding error that each column may have
 
     @property
     def scale(self) -> float:
@@ -71,6 +75,7 @@ class Objective:
     constants: tuple[float, ...]
     nonlinear: Array | None  # marks the parameters that enter the core nonlinearly, if any do
     most_dense: int = MAX_DENSE
+    uses_hessian: bool = False  # for `curvature`, where Gauss and Newton's stand-in has failed
     _constant_curvature: Curvature | None = field(default=None, init=False, repr=False)
 
     @property
@@ -99,11 +104,24 @@ class Objective:
         kinked_rows = functions is not None and functions.smooth is not functions
         return kinked_rows or self.penalty.smooth_pieces is not None
 
-    @property
+    @cached_property
     def is_convex(self) -> bool:
         """True only where the form proves it."""
-        is_standard = self.is_squared or self.has_link
-        return is_standard and self.nonlinear is None and self.penalty.is_quadratic
+        if self.nonlinear is not None or not self.penalty.is_quadratic:
+            return False
+        if self.data is None:
+            return True
+        return self.data.model.functions.has_convex_loss(self.data.factor, self.constants)
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether it is least squares or a likelihood with its link: no offset, no plateau."""
+        return self.is_squared or self.has_link
+
+    @property
+    def has_exact_curvature(self) -> bool:
+        """Whether it is convex and smooth, and `curvature` is its Hessian."""
+        return self.is_standard and self.is_convex and not self.has_kinks
 
     def evaluate(self, theta: Array) -> Point:
         if self.data is None:
@@ -121,6 +139,22 @@ class Objective:
         assert self.data is not None
         gradient = self.data.model.loss_and_gradient(theta, rows)[1] * self.data.scale
         return self._penalised(theta, 0.0, gradient, rows.length / self.data.store.length).gradient
+
+    def row_gradients(self, theta: Array, count: int) -> Array:
+        """What each of about `count` rows adds to the gradient, without the penalty."""
+        assert self.data is not None
+        model, rows = self.data.model, sample(self.data.store, count)
+        singles = (rows.take(slice(k, k + 1)) for k in range(rows.length))
+        return self.data.scale * np.array([model.loss_and_gradient(theta, r)[1] for r in singles])
+
+    def rise(self, point: Point, trial: Point, resolution: float) -> float:
+        """The change in loss. If an offset or an outlier rounds it away, the slopes give it."""
+        if not trial.is_finite:
+            return math.inf
+        if abs(trial.loss - point.loss) >= resolution:
+            return trial.loss - point.loss
+        mean_slope = (point.gradient + trial.gradient) / 2
+        return self.region.linear_change(point.theta, trial.theta, mean_slope)
 
     def _penalised(self, theta: Array, loss: float, gradient: Array, share: float) -> Point:
         if self.penalty.pieces:
@@ -143,9 +177,12 @@ class Objective:
 
     def resolution(self, point: Point, curvature: Curvature) -> tuple[float, float]:
         """The rounding error in the loss here, and the change in it from rounding θ itself."""
-        size, loss = float(curvature.diagonal @ point.theta**2), abs(point.loss)
+        terms = curvature.lengths * point.theta
+        size, loss = float(terms @ terms), abs(point.loss)
         floor = 4 * EPSILON**2 * size
-        cancelling = size if self.has_link else math.sqrt(size * loss)
+        cancelling = math.sqrt(size * loss)
+        if self.data and self.has_link:
+            cancelling = size + _SATURATED * self.data.natural_loss
         if self.data is None:
             cancelling += self.penalty.magnitude(point.theta, self.constants)
         return 8 * EPSILON * (loss + cancelling) + 16 * floor, floor
@@ -154,6 +191,9 @@ class Objective:
         """A stand-in for the Hessian: never negative, and exact for a linear convex model."""
         if self._constant_curvature is not None:
             return self._constant_curvature
+        if self.uses_hessian:
+            matrix = _absolute_eigenvalues(np.nan_to_num(self.hessian(point), posinf=0, neginf=0))
+            return DenseCurvature(matrix, lambda basis: basis.T @ matrix @ basis)
         make = self._dense if self.size <= self.most_dense else self._implicit
         curvature = make(point, secant_weight)
         if self.data and self.is_quadratic:
@@ -174,6 +214,19 @@ class Objective:
                 return rough
         return self.curvature(point, secant_weight)
 
+    def hessian(self, point: Point) -> Array:
+        """All second derivatives, of either sign."""
+        if self.data is None:
+            return self.penalty_hessian(point.theta)
+        if self.has_exact_curvature:
+            return self._dense(point, 0.0).matrix
+        # A parameter near zero is stepped by as much as moves the predictions as the others do.
+        lengths = self.least_squares()._dense(point, 0.0).lengths
+        size = np.linalg.norm(lengths * point.theta) or math.sqrt(self.data.target_moment(0, 2))
+        units = np.where(lengths * size > 0, size / lengths, 1.0)
+        units = np.maximum(np.abs(point.theta), np.minimum(units, 1.0))
+        return differenced_hessian(lambda theta: self.evaluate(theta).gradient, point.theta, units)
+
     def penalty_hessian(self, theta: Array) -> Array:
         diagonal, directions, coupling = self.penalty.curvature(theta, self.constants)
         return np.diag(diagonal) + directions @ coupling @ directions.T  # type: ignore[no-any-return]
@@ -192,7 +245,13 @@ class Objective:
             return gram  # type: ignore[no-any-return]
 
         if data is not None:
-            return DenseCurvature(gram_in(None), gram_in, data.noise)
+            matrix = gram_in(None)
+            units = None if self.nonlinear is None else _safe_units(matrix, point.gradient)
+            if units is not None:
+                rescaled = DenseCurvature(gram_in(np.diag(units)), gram_in, data.noise, units)
+                if (np.abs(np.log(rescaled.lengths[units != 1])) < math.log(_SAFE_RANGE)).all():
+                    return rescaled
+            return DenseCurvature(matrix, gram_in, data.noise)
         # A plain function can be straight, so its slope also limits the step, to about |θ|.
         slope = np.abs(self.region.downhill(point.theta, point.gradient))
         matrix = np.diag(slope / np.maximum(np.abs(point.theta), 1)) + (
@@ -245,9 +304,31 @@ class Objective:
     def sampled(self, count: int) -> Objective:
         """An estimate of this objective from about `count` rows."""
         assert self.data is not None
-        rows = sample(self.data.store, count)
+        return self.estimated_from(sample(self.data.store, count))
+
+    def estimated_from(self, rows: Rows) -> Objective:
+        assert self.data is not None
         factor = self.data.factor * self.data.store.length / rows.length
         return replace(self, data=replace(self.data, store=MemoryStore(rows), factor=factor))
+
+    def with_shrunk_targets(self, share: float) -> Objective:
+        """With each target moved this share of the way to their mean."""
+        assert self.data is not None
+        mean = self.data.target_moment(0, 1)
+
+        def shrunk(rows: Rows) -> Rows:
+            return rows.with_target((1 - share) * rows.columns[-1] + share * mean)
+
+        return replace(self, data=replace(self.data, store=MappedStore(self.data.store, shrunk)))
+
+
+def _safe_units(gram: Array, gradient: Array) -> Array | None:
+    """Units for parameters whose slopes cannot be squared, as a's in a·exp(k·year), if any."""
+    diagonal = gram.diagonal()
+    is_huge, is_tiny = diagonal > _SAFE_RANGE, (diagonal < 1 / _SAFE_RANGE) & (gradient != 0)
+    if not (is_huge.any() or is_tiny.any()):
+        return None
+    return np.where(is_huge, 1 / _EXTREME_UNIT, np.where(is_tiny, _EXTREME_UNIT, 1.0))
 
 
 def _absolute_eigenvalues(hessian: Array) -> Array:

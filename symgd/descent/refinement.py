@@ -67,8 +67,8 @@ def refined(objective: Objective, point: Point, curvature: DenseCurvature) -> Po
     assert data is not None
     whitener, rows = curvature.whitener(free), data.store.length
     spread = np.sqrt(np.einsum("ij,ij->i", whitener, whitener))
-    inflation = (spread * np.sqrt(curvature.diagonal)).max(initial=0)
-    noise = math.sqrt(curvature.diagonal @ theta**2) + inflation * math.sqrt(abs(point.loss))
+    inflation = (spread * curvature.lengths).max(initial=0)
+    noise = np.linalg.norm(curvature.lengths * theta) + inflation * math.sqrt(abs(point.loss))
     worth = _ERROR_WORTH_REFINING["small" if rows * len(theta) < _SMALL_CELLS else "large"]
     if (EPSILON * noise / math.sqrt(rows) / worth * spread <= np.abs(theta)).all():
         return point

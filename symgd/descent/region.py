@@ -10,7 +10,8 @@ from symgd.descent.curvature import Curvature
 from symgd.descent.rows import Array
 
 # With collinear columns only the L1 term tells solutions apart; this lets the step follow it.
-_L1_DAMPING = 1e-11
+_L1_DAMPING = 3e-6
+_TINY = 1e-300  # keeps a column of zeros from dividing by zero
 
 
 class Region:
@@ -76,11 +77,12 @@ class Region:
             step = curvature.solve(gradient, None, damping)
             return theta - step, float(gradient @ step)
         if self.has_l1 and getattr(curvature, "is_singular", True):
-            damping = _L1_DAMPING * curvature.diagonal + (0 if damping is None else damping)
+            damping = np.hypot(_L1_DAMPING * curvature.lengths, 0 if damping is None else damping)
         target = self._active_set(curvature, theta, gradient, damping)
-        return target, max(0.0, -self._change(theta, target, gradient))
+        return target, max(0.0, -self.linear_change(theta, target, gradient))
 
-    def _change(self, theta: Array, target: Array, gradient: Array) -> float:
+    def linear_change(self, theta: Array, target: Array, gradient: Array) -> float:
+        """The change in loss along a step, were the gradient constant."""
         # Entry by entry, so that the two terms cancel before they are rounded.
         return float(
             np.sum(gradient * (target - theta) + self.l1 * (np.abs(target) - np.abs(theta)))
@@ -92,7 +94,7 @@ class Region:
         """Solves among the free entries, stops those that meet a corner, frees those that pull."""
 
         def times(step: Array) -> Array:
-            return curvature.times(step) + (0 if damping is None else damping * step)
+            return curvature.times(step) + (0 if damping is None else damping * (damping * step))
 
         is_settled = False  # whether the free entries are at their best
         for attempt in range(100 + 10 * self.size):
@@ -102,7 +104,7 @@ class Region:
             if is_settled and not entering.any():
                 break
             # Freeing the strongest few at a time keeps a sparse problem small.
-            pull = np.where(entering, slope**2 / (curvature.diagonal + 1e-300), -1)
+            pull = np.where(entering, np.abs(slope) / (curvature.lengths + _TINY), -1)
             entering[np.argsort(-pull)[max(10, free.sum() // 2) :]] = False
             while True:
                 moving = free | entering
@@ -126,7 +128,10 @@ class Region:
                 length = max(length, min(1.0, reach.min()))
                 target = np.where(reach <= length, wall, theta + length * step)
                 push = times(target - theta)
-                if length <= reach.min() or self._change(theta, target, gradient + push / 2) < 0:
+                if (
+                    length <= reach.min()
+                    or self.linear_change(theta, target, gradient + push / 2) < 0
+                ):
                     break
             theta, gradient = target, gradient + push
         return theta

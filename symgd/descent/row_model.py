@@ -50,6 +50,10 @@ class RowFunctions(Protocol):
         """For each predictor, "position", "rate", "width" or nothing: a hint for starts."""
 
     @property
+    def phases(self) -> RowFunction | None:
+        """The arguments of the core's sines and cosines that hold parameters: a hint for starts."""
+
+    @property
     def is_squared(self) -> bool: ...
 
     @property
@@ -57,6 +61,9 @@ class RowFunctions(Protocol):
 
     @property
     def depends_on_residual(self) -> bool: ...
+
+    def has_convex_loss(self, factor: float, constants: tuple[float, ...]) -> bool:
+        """Whether `factor` times a row's loss is proved convex in the core."""
 
 
 class Block(NamedTuple):

@@ -8,9 +8,17 @@ import numpy as np
 
 from symgd.descent.curvature import Curvature
 from symgd.descent.objective import Objective, Point
+from symgd.descent.row_model import LEAST_SECANT_WEIGHT
 from symgd.descent.rows import Array
 
-_SUFFICIENT_DECREASE = 1e-4
+_SUFFICIENT_DECREASE = 1e-4  # of what the local model promises: Armijo's usual constant
+_SHORTEST = 1e-30  # share of a Newton step
+_FIRST_DAMPING = 1e-3  # Marquardt's, as a share of the curvature's diagonal
+_DAMPING_RANGE = 1e-30, 1e40
+_NEAR_ROUNDING = 1e6  # times the loss's resolution: a damped step would gain too little to be seen
+_LIGHT_DAMPING = 1e-12
+_EXTREME = 1e12
+_FAR_WORSE = 100  # times the loss: the linear parameters may then be worse than zeros
 
 
 class LineSearch:
@@ -24,22 +32,28 @@ class LineSearch:
         self, point: Point, curvature: Curvature, target: Array, decrement: float
     ) -> Point | None:
         length = 1.0
-        while length > 1e-30:
+        resolution, least = self._limits(point, curvature)
+        while length > _SHORTEST:
             theta = target if length == 1 else point.theta + length * (target - point.theta)
-            trial = self.objective.evaluate(theta)
-            rise = trial.loss - point.loss if trial.is_finite else math.inf
-            if rise < -_SUFFICIENT_DECREASE * length * decrement:
-                self.secant_weight = min(
-                    1.0, max(1e-12, self.secant_weight * (0.1 if length == 1 else 2))
-                )
+            trial, promised = self.objective.evaluate(theta), length * decrement
+            rise = self.objective.rise(point, trial, resolution)
+            if rise < -_SUFFICIENT_DECREASE * promised:
+                self._adapt(was_good=length == 1)
                 return trial
-            if length * decrement < self.objective.resolution(point, curvature)[0]:
+            if promised < least:
                 break
             # The lowest point of the parabola through what is known, within limits.
-            length *= min(
-                0.5, max(0.1, length * decrement / (2 * (rise + length * decrement) or 1))
-            )
+            length *= min(0.5, max(0.1, promised / (2 * (rise + promised) or 1)))
         return None
+
+    def _limits(self, point: Point, curvature: Curvature) -> tuple[float, float]:
+        """The rise below which slopes are asked instead, and the least decrease worth seeking."""
+        resolution, floor = self.objective.resolution(point, curvature)
+        return (0.0, resolution) if self.objective.is_standard else (resolution, floor)
+
+    def _adapt(self, was_good: bool) -> None:
+        weight = self.secant_weight * (0.1 if was_good else 2)
+        self.secant_weight = min(1.0, max(LEAST_SECANT_WEIGHT, weight))
 
 
 class Damping(LineSearch):
@@ -52,7 +66,7 @@ class Damping(LineSearch):
 
     def __init__(self, objective: Objective, plain_steps: int):
         super().__init__(objective)
-        self.plain_steps, self.strength = plain_steps, 1e-3
+        self.plain_steps, self.strength = plain_steps, _FIRST_DAMPING
         self.weights = np.zeros(objective.size)
 
     def advance(
@@ -62,45 +76,70 @@ class Damping(LineSearch):
         projects = objective.is_squared and self.plain_steps <= 0
         self.plain_steps -= 1
         # A parameter that was once sensitive stays damped for a while, or it would leap away.
-        self.weights = np.maximum(self.weights / 4, curvature.diagonal)
+        self.weights = np.maximum(self.weights / 2, curvature.lengths)
         weights = self.weights * objective.nonlinear if projects else self.weights  # type: ignore[operator]
-        resolution = objective.resolution(point, curvature)[0]
-        if decrement < 1e6 * resolution:
-            # A damped step would gain too little to be seen.
-            self.strength = min(self.strength, 1e-12)
-        while self.strength < 1e40:
-            damping = self.strength * weights
+        resolution, least = self._limits(point, curvature)
+        if decrement < _NEAR_ROUNDING * least:
+            self.strength = min(self.strength, _LIGHT_DAMPING)
+        while self.strength < _DAMPING_RANGE[1]:
+            damping = math.sqrt(self.strength) * weights
             theta, decrement = objective.region.newton(
                 curvature, point.theta, point.gradient, damping
             )
             trial = objective.evaluate(theta)
-            if projects and trial.is_finite:
-                trial = projected(objective, trial)
+            if projects:
+                trial = projected(objective, _without_overshoot(objective, point, trial))
             step = theta - point.theta
+            if not trial.loss < point.loss and (curved := _geometric(objective, point, step)):
+                trial = projected(objective, curved) if projects else curved
             promised = decrement - step @ curvature.times(step) / 2
-            gain = (point.loss - trial.loss) / promised if trial.is_finite and promised > 0 else -1
+            gain = -objective.rise(point, trial, resolution) / promised if promised > 0 else -1
             if gain > _SUFFICIENT_DECREASE:
-                self.strength = max(
-                    1e-30, self.strength * max(0.1, 1 - (2 * min(gain, 1) - 1) ** 3)
-                )
-                self.secant_weight = min(
-                    1.0, max(1e-12, self.secant_weight * (0.1 if gain > 0.5 else 2))
-                )
+                # Nielsen's update, which is smooth in the gain.
+                easing = max(0.1, 1 - (2 * min(gain, 1) - 1) ** 3)
+                self.strength = max(_DAMPING_RANGE[0], self.strength * easing)
+                self._adapt(was_good=gain > 0.5)
                 return trial
-            if decrement < resolution:
+            if not decrement >= least:
                 break
             self.strength, growth = self.strength * growth, growth * 2
         return None
 
 
+def _geometric(objective: Objective, point: Point, step: Array) -> Point | None:
+    """The step in the logarithms of extreme parameters, if there are any.
+
+    The b of 1 + b·exp(−k·year) must change by orders of magnitude to keep up with k.
+    """
+    size = np.abs(point.theta)
+    is_extreme = objective.nonlinear & (size > 0) & (np.maximum(size, 1 / size) > _EXTREME)
+    if not is_extreme.any():
+        return None
+    theta = np.where(is_extreme, point.theta * np.exp(step / point.theta), point.theta + step)
+    return objective.evaluate(objective.region.clip(theta))
+
+
+def _without_overshoot(objective: Objective, point: Point, trial: Point) -> Point:
+    """In a·exp(k·year), a step in k leaves a wrong by more digits than a projection can mend."""
+    if trial.is_finite and trial.loss <= _FAR_WORSE * abs(point.loss):
+        return trial
+    assert objective.nonlinear is not None
+    cleared = objective.evaluate(objective.region.clip(trial.theta * objective.nonlinear))
+    return trial if trial.is_finite and trial.loss <= cleared.loss else cleared
+
+
 def projected(objective: Objective, point: Point) -> Point:
     """The point with its linear parameters at their best for its nonlinear ones."""
     assert objective.nonlinear is not None
-    if objective.nonlinear.all():
+    if objective.nonlinear.all() or not point.is_finite:
         return point
     curvature = objective.curvature(point)
-    if not np.isfinite(curvature.diagonal).all():
+    if not np.isfinite(curvature.lengths).all():
         return point
-    region = objective.region.holding(objective.nonlinear, point.theta)
-    better = objective.evaluate(region.newton(curvature, point.theta, point.gradient)[0])
+    if objective.region.is_open:
+        theta = point.theta - curvature.solve(point.gradient, ~objective.nonlinear, None)
+    else:
+        region = objective.region.holding(objective.nonlinear, point.theta)
+        theta = region.newton(curvature, point.theta, point.gradient)[0]
+    better = objective.evaluate(theta)
     return better if better.is_finite and better.loss < point.loss else point

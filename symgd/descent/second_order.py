@@ -2,40 +2,76 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 
 from symgd.descent.curvature import Curvature, DenseCurvature, entries_in
+from symgd.descent.guesses import guesses
+from symgd.descent.hessian import MOST_DIFFERENCED
 from symgd.descent.loop import Reason, Stop
+from symgd.descent.newton import TOLERANCE, short_run
 from symgd.descent.objective import Objective, Point
 from symgd.descent.rows import Array
-from symgd.descent.starts import guesses
 
-_MOST_PROBED = 60  # parameters; the probe reads the rows once for each
+_DIFFERENCE = 1e-6  # relative step for the Hessian, of which only a direction is needed
+_PROBES = tuple(10.0**power for power in range(-4, 4))  # relative lengths
+_MARGIN = 1000  # times the loss's resolution, for a change to be believed
+_RESTARTS, _RESTART_STEPS = 8, 30
+_GUESSES, _GUESS_ROWS = 12, 1000
+_MAGNITUDES = 10.0 ** np.arange(
+    -36, 37, 3
+)  # for constants that put parameters off the data's scales
+_DIGITS_LEFT = 1e-6  # a loss with a coarser relative resolution has cancelled
+_PERFECT_FIT = 1e-14  # of the target's square
 
 
 def escape_saddle(objective: Objective, point: Point, curvature: Curvature) -> Point | None:
-    """A lower point nearby, if this one is a saddle, a maximum or an inflection."""
+    """A lower point nearby, if this one is a saddle, a maximum, an inflection or a plateau."""
     region, resolution = objective.region, objective.resolution(point, curvature)[0]
     free = region.free(point.theta)
     # A bound holds a parameter only if the gradient presses it there.
-    is_idle = (point.gradient**2 <= resolution * curvature.diagonal) & (region.lower < region.upper)
+    is_idle = np.abs(point.gradient) <= resolution**0.5 * curvature.lengths
+    is_idle &= region.lower < region.upper
     entries = entries_in(None if free is None else free | is_idle, objective.size)
-    if not 0 < len(entries) <= _MOST_PROBED:
+    if not 0 < len(entries) <= MOST_DIFFERENCED:
         return None
     units = np.where(point.theta != 0, np.abs(point.theta), 1)
     if objective.data is None:
         units = np.maximum(units, 1)
     basis = np.diag(np.where(point.theta == region.upper, -units, units))[entries]
-    slopes = [objective.evaluate(point.theta + 1e-6 * row).gradient for row in basis]
+    slopes = [objective.evaluate(point.theta + _DIFFERENCE * row).gradient for row in basis]
     hessian = np.nan_to_num((np.array(slopes) - point.gradient) @ basis.T, posinf=0, neginf=0)
-    direction = np.linalg.eigh(hessian + hessian.T)[1][:, 0] @ basis
-    margin = 1000 * resolution
-    for length in (1e-4, -1e-4, 1e-2, -1e-2):
-        trial = objective.evaluate(objective.region.clip(point.theta + length * direction))
-        if trial.is_finite and trial.loss < point.loss - margin - 1e-9 * abs(point.loss):
-            return trial
+    least_curved = np.linalg.eigh(hessian / 2 + hessian.T / 2)[1][:, 0] @ basis
+
+    def margin(theta: Array) -> float:
+        """What rounding, or the slope that the tolerance left, can explain."""
+        slope = region.downhill(point.theta, point.gradient)
+        return _MARGIN * resolution + float(np.abs(slope) @ np.abs(theta - point.theta))
+
+    def first_change(direction: Array) -> Iterator[Point]:
+        """The nearest probe at which the loss differs. A large offset only moves it further out."""
+        for length in _PROBES:
+            trial = objective.evaluate(region.clip(point.theta + length * direction))
+            if not trial.is_finite:
+                return
+            if abs(trial.loss - point.loss) > margin(trial.theta):
+                yield trial
+                return
+
+    for direction in (least_curved, -least_curved):
+        for trial in first_change(direction):
+            if trial.loss < point.loss:
+                return trial
+    if objective.data is not None or objective.has_kinks:
+        return None
+    # Where the Hessian vanishes too, the way down may be any cone or curve. A descent finds it.
+    for direction in np.random.default_rng(0).normal(size=(_RESTARTS, len(entries))) @ basis:
+        for trial in first_change(direction):
+            end = short_run(objective, trial, TOLERANCE, _RESTART_STEPS)
+            if end.loss < point.loss - margin(trial.theta):
+                return end
     return None
 
 
@@ -67,24 +103,44 @@ def identifiability(objective: Objective, point: Point, curvature: Curvature) ->
         return shape
 
     here = shape_at(point.theta)
-    rank, collinear = here.whitener(free).shape[1], here.collinear(free).tolist()
+    rank, flat, collinear = here.whitener(free).shape[1], collinear, here.collinear(free).tolist()
+    if len(collinear) < len(flat) and not objective.is_convex and objective.nonlinear is None:
+        # The predictions move but the loss does not, as where a bounded loss has saturated.
+        return Stop(Reason.FLAT, flat)
+    for entry in collinear:
+        if not here.lengths[entry] and _is_a_step(objective, point, entry):
+            return Stop(Reason.FLAT, [entry])
     if collinear and geometry.nonlinear is not None:
-        draws = guesses(geometry.sampled(1000))
-        for guess in [0 * point.theta] if objective.nonlinear is None else islice(draws, 1, 12):
+        draws = islice(guesses(geometry.sampled(_GUESS_ROWS)), 1, _GUESSES)
+        others = [*draws, *np.outer(_MAGNITUDES, np.ones(objective.size))]
+        for guess in [0 * point.theta] if objective.nonlinear is None else others:
             elsewhere = shape_at(np.where(geometry.nonlinear, guess, 1))
             if np.isfinite(elsewhere.matrix).all() and elsewhere.whitener(free).shape[1] > rank:
                 return Stop(Reason.FLAT, collinear)
     return Stop(Reason.CONVERGED, collinear)
 
 
+def _is_a_step(objective: Objective, point: Point, entry: int) -> bool:
+    """Whether predictions that have no slope in a parameter depend on it, as in sign(x − c)."""
+    geometry = objective.least_squares().sampled(_GUESS_ROWS)
+    if geometry.nonlinear is None or not geometry.nonlinear[entry]:
+        return False
+    level, theta = geometry.evaluate(point.theta).loss, point.theta.copy()
+    for guess in islice(guesses(geometry), _GUESSES):
+        theta[entry] = guess[entry]
+        if abs(geometry.evaluate(theta).loss - level) > 0:
+            return True
+    return False
+
+
 def _is_lost_in_cancellation(objective: Objective, point: Point, curvature: Curvature) -> bool:
     """Whether huge parameters cancel, so that rounding rather than a minimum ended the descent."""
     resolution = objective.resolution(point, curvature)[0]
-    if objective.data is None or resolution <= 1e-6 * abs(point.loss):
+    if objective.data is None or resolution <= _DIGITS_LEFT * abs(point.loss):
         return False
     # The loss of a perfect fit is all rounding too, but tiny beside the target.
     data = objective.data
-    return resolution > 1e-14 * abs(data.scale) * data.count * data.target_moment(0, 2)
+    return resolution > _PERFECT_FIT * abs(data.scale) * data.count * data.target_moment(0, 2)
 
 
 def _is_level(objective: Objective, point: Point, entry: int) -> bool:

@@ -1,95 +1,170 @@
-"""Where to start a nonlinear model, for which zeros are often a saddle or undefined."""
+"""Where to start when the loss is not convex, and zeros are often a saddle, level or undefined."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from itertools import combinations, islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import combinations, islice, pairwise
 
 import numpy as np
 
-from symgd.descent.newton import newton
+from symgd.descent.frequencies import Frequencies
+from symgd.descent.guesses import guesses, magnitude_scan
+from symgd.descent.newton import short_run
 from symgd.descent.objective import Objective, Point
-from symgd.descent.rows import Array, MemoryStore
-from symgd.descent.searches import Damping, projected
+from symgd.descent.rows import Array, sample
+from symgd.descent.searches import projected
 
 _SAMPLE_ROWS = 1000
-_SHORT_RUN = 25
-_ROLES = ("rate", "position", "width", "level", "exponent", "exponent", "exponent")
-
-
-def guesses(objective: Objective) -> Iterator[Array]:
-    """Zeros, ones, then seeded draws on the scales that the data suggest, without end."""
-    assert objective.data is not None and isinstance(objective.data.store, MemoryStore)
-    rows, size, random = objective.data.store.rows, objective.size, np.random.default_rng(0)
-    columns = [column for column in rows.columns[:-1] if np.ptp(column) > 0] or [rows.columns[-1]]
-    rates = np.zeros(size)  # the natural size of a parameter that multiplies a column in a sum
-    roles, model = [""] * size, objective.data.model
-    for predictor, entries, matrix in model.blocks:
-        if matrix is not None:
-            largest = np.abs(rows.matrices[matrix]).max(axis=0)
-            rates[entries] = 1 / np.where(largest > 0, largest, 1) / len(largest) ** 0.5
-            columns += [rows.matrices[matrix][:, 0]]
-        else:
-            roles[entries.start] = model.functions.roles[predictor]
-
-    def draw(entry: int) -> float:
-        sign, column = (1, 1, -1)[random.integers(3)], columns[random.integers(len(columns))]
-        width, role = np.ptp(column) or 1.0, roles[entry]
-        if not role or random.random() < 0.2:
-            role = _ROLES[random.integers(len(_ROLES))]
-        if role == "rate" or rates[entry]:
-            return float(sign * 10 ** random.uniform(-1, 2) * (rates[entry] or 1 / width))
-        if role == "position":
-            return float(random.choice(column))
-        if role == "width":
-            return float(width * 10 ** random.uniform(-2, 0.3))
-        if role == "level":
-            return float((random.choice(rows.columns[-1]) or 1.0) ** random.choice([1, -1]))
-        return float(sign * 10 ** random.uniform(-1, 1))
-
-    yield np.zeros(size)
-    yield np.ones(size)
-    drawn = (
-        range(size) if objective.nonlinear is None else np.flatnonzero(objective.nonlinear).tolist()
-    )
-    while True:
-        theta = np.zeros(size)
-        theta[drawn] = [draw(entry) for entry in drawn]
-        yield theta
+_SHORT_RUN, _SHORT_TOLERANCE = 25, 1e-5
+_LARGE = 30  # parameters, above which the search is brief
+_DRAWS_A_PARAMETER, _MOST_DRAWS, _FEW_DRAWS = 100, 400, 20
+_MOST_SCANNED = 8  # unknown parameters, for a scan of magnitudes
+_MOST_RESCALED = 3
+_SUBSETS = 100  # finds one free of outliers if they are a third of the rows, with 7 parameters
+_FEWEST_REDRAWN = 3  # unknown parameters
+_FINALISTS = 5
+_TIE = 1e-6  # relative, between the losses after short runs
+_ZERO_LOSS = 1e-20  # of the loss of a model that explains nothing
+_SAME_LOSS = 1e-9  # relative
+_ROUNDED_SQUARE = 1e-24  # of the target's square: the loss of a fit that is perfect to 12 digits
+_MOST_SYMMETRIC = 12  # nonlinear parameters, whose pairs are all tried
 
 
 def searched(objective: Objective, start: Array) -> list[Array]:
     """Promising starts, best first. Entries of `start` that are not NaN are kept in each guess.
 
-    The search is by least squares on a sample of rows: many guesses with their linear parameters
-    solved for, then a short descent from the best of them.
+    They come from least squares on a sample of rows. Any other loss then ranks them itself, beside
+    fits that outliers cannot have spoiled.
     """
+    found = _least_squares_starts(objective, start)
+    if objective.is_squared and objective.nonlinear is not None:
+        return found
+    pilot = objective.sampled(max(_SAMPLE_ROWS, 10 * objective.size))
+    thetas = [*found[:_FINALISTS], *_robust_starts(pilot, start)]
+    points = _finite(pilot.evaluate(pilot.region.clip(theta)) for theta in thetas)
+    if not points:
+        # Such as a probability above 1. Predictions near the mean target are safe.
+        inside = _least_squares_starts(pilot.with_shrunk_targets(1.0), start)
+        points = _finite(map(pilot.evaluate, inside))
+    if not pilot.has_kinks:
+        points = _finite(_short_run(pilot, point) for point in points[:_FINALISTS])
+    return [point.theta for point in points]
+
+
+def _robust_starts(pilot: Objective, start: Array) -> Iterator[Array]:
+    assert pilot.data is not None
+    rows, squares = sample(pilot.data.store, pilot.data.store.length), pilot.least_squares()
+    if pilot.nonlinear is None:
+        yield np.nan_to_num(start)
+    if pilot.is_standard or pilot.size > _LARGE:
+        return
+    if squares.nonlinear is None:
+        # Exact fits through a few rows each, as in RANSAC.
+        random = np.random.default_rng(0)
+        for _ in range(_SUBSETS):
+            subset = rows.take(random.permutation(rows.length)[: pilot.size])
+            yield _linear_fit(squares.estimated_from(subset))
+        return
+    low, high = np.quantile(rows.columns[-1], [0.25, 0.75], axis=0)
+    fenced = np.clip(rows.columns[-1], low - 3 * (high - low), high + 3 * (high - low))  # Tukey's
+    if (fenced != rows.columns[-1]).any():
+        kept = (fenced == rows.columns[-1]).reshape(rows.length, -1).all(axis=1)
+        yield from _least_squares_starts(pilot.estimated_from(rows.take(kept)), start)[:_FINALISTS]
+
+
+def _linear_fit(squares: Objective) -> Array:
+    point = squares.evaluate(squares.region.clip(np.zeros(squares.size)))
+    return squares.region.newton(squares.curvature(point), point.theta, point.gradient)[0]
+
+
+def _least_squares_starts(objective: Objective, start: Array) -> list[Array]:
+    """Many guesses with their linear parameters solved for, then a short descent from the best."""
     pilot = objective.least_squares().sampled(max(_SAMPLE_ROWS, 10 * objective.size))
     if pilot.nonlinear is None:
-        point = pilot.evaluate(pilot.region.clip(np.zeros(pilot.size)))
-        return [pilot.region.newton(pilot.curvature(point), point.theta, point.gradient)[0]]
+        return [_linear_fit(pilot)]
     unknown = np.flatnonzero(np.isnan(start) & pilot.nonlinear)
-    draws, is_large = guesses(pilot), pilot.size > 30
+    is_linear = ~pilot.nonlinear
 
-    def tried(thetas: Iterable[Array]) -> list[Point]:
-        points = (
-            pilot.evaluate(pilot.region.clip(np.where(np.isnan(start), t, start))) for t in thetas
-        )
-        return sorted((projected(pilot, p) for p in points if p.is_finite), key=lambda p: p.loss)
+    def completed(theta: Array) -> Array:
+        return pilot.region.clip(np.where(np.isnan(start), theta, start))
 
-    plain = tried(islice(draws, 2))
-    drawn = tried(islice(draws, 20 if is_large else min(400, 100 * len(unknown))))
-    most = 1 if is_large else 4 + 2 * min(len(unknown), 5)
-    ends = [_short_run(pilot, point) for point in [*plain, *drawn[:most]]]
+    def trial(theta: Array) -> Point:
+        return projected(pilot, pilot.evaluate(completed(np.where(is_linear, 0.0, theta))))
+
+    draws = guesses(pilot)
+    plain = _finite(projected(pilot, pilot.evaluate(completed(t))) for t in islice(draws, 2))
+    if pilot.size > _LARGE:
+        count, most = _FEW_DRAWS, 1
+    else:
+        count = min(_MOST_DRAWS, _DRAWS_A_PARAMETER * len(unknown))
+        most = 4 + 2 * min(len(unknown), 5)
+    drawn = _finite(map(trial, islice(draws, count)))
+    finalists = [*plain, *drawn[:most]]
+    frequencies = Frequencies(objective, unknown, completed(np.ones(pilot.size)))
+    if frequencies.peaks:
+        draws = frequencies.tuned(draws)
+        finalists += _finite(map(trial, islice(draws, count)))[:most]
+    elif 0 < len(unknown) <= _MOST_SCANNED:
+        finalists += _scanned(trial, drawn[0] if drawn else trial(np.ones(pilot.size)), unknown)
+    ends = _finite(_short_run(pilot, point) for point in finalists)
+    if ends and len(unknown) >= _FEWEST_REDRAWN and pilot.size <= _LARGE:
+        # The best fit may have one peak right and another wrong. Parameters of one term are
+        # neighbours, so redraw each pair of neighbours.
+        for pair in map(list, pairwise(unknown)):
+            best = min(ends, key=lambda point: point.loss).theta
+            is_redrawn = np.isin(np.arange(pilot.size), pair)
+            redrawn = (np.where(is_redrawn, t, best) for t in islice(draws, _FEW_DRAWS))
+            ends += [_short_run(pilot, point) for point in _finite(map(trial, redrawn))[:2]]
     if not ends:
         return []
-    tie = min(point.loss for point in ends) * (1 + 1e-6) + 1e-20 * [*plain, *drawn][-1].loss
+    tie = min(point.loss for point in ends) * (1 + _TIE) + _ZERO_LOSS * max(
+        p.loss for p in finalists
+    )
 
-    def rank(point: Point) -> tuple[float, float]:
-        # Of aliases, such as frequencies that the samples cannot tell apart, take the smallest.
-        return max(point.loss, tie), float(np.abs(point.theta).sum())
+    def rank(point: Point) -> tuple[float, ...]:
+        # Of fits that the rows cannot tell apart, such as aliases, take the plainest.
+        plainness = frequencies.plainness(point.theta, is_linear)
+        return max(point.loss, tie), *plainness, float(np.abs(point.theta).sum())
 
     return [point.theta for point in sorted(ends, key=rank)]
+
+
+def rescaled_starts(objective: Objective) -> list[Array]:
+    """The last resort: draws that each have one parameter's magnitude fitted to the others.
+
+    The b of 1 + b·exp(−k·year) may be 1e170, and no k looks promising until it is.
+    """
+    pilot = objective.least_squares().sampled(_SAMPLE_ROWS)
+    if pilot.nonlinear is None or not 1 < pilot.nonlinear.sum() <= _MOST_RESCALED:
+        return []
+
+    def trial(theta: Array) -> Point:
+        return projected(pilot, pilot.evaluate(pilot.region.clip(theta * pilot.nonlinear)))
+
+    scans = (
+        magnitude_scan(trial, trial(theta), entry)
+        for theta in islice(guesses(pilot), 2, _FEW_DRAWS)
+        for entry in np.argwhere(pilot.nonlinear)
+    )
+    ends = _finite(_short_run(pilot, point) for point in _finite(scans)[:_FINALISTS])
+    return [point.theta for point in ends[:1]]
+
+
+def _scanned(trial: Callable[[Array], Point], point: Point, unknown: Array) -> Iterator[Point]:
+    """Each better point that scans of magnitude find: of all unknowns together, then of each."""
+    for entries in [unknown, *unknown[:, None]] if len(unknown) > 1 else [unknown]:
+        before, point = point, magnitude_scan(trial, point, entries)
+        if point is not before:
+            yield point
+
+
+def _finite(points: Iterable[Point]) -> list[Point]:
+    """Best first."""
+    return sorted((point for point in points if point.is_finite), key=lambda point: point.loss)
+
+
+def _short_run(pilot: Objective, point: Point) -> Point:
+    return short_run(pilot, point, _SHORT_TOLERANCE, _SHORT_RUN)
 
 
 def symmetric_solution(objective: Objective, point: Point, start: Array) -> Point | None:
@@ -98,11 +173,12 @@ def symmetric_solution(objective: Objective, point: Point, start: Array) -> Poin
     A width and its negative, or two decay rates swapped, fit alike. With no start, people expect
     positive values.
     """
-    if objective.nonlinear is None or objective.nonlinear.sum() > 12:
+    if objective.nonlinear is None or objective.nonlinear.sum() > _MOST_SYMMETRIC:
         return None
     entries, twin = np.flatnonzero(objective.nonlinear), point
     assert objective.data is not None
-    highest = point.loss + 1e-9 * abs(point.loss) + 1e-24 * objective.data.target_moment(0, 2)
+    rounding = _ROUNDED_SQUARE * objective.data.target_moment(0, 2)
+    highest = point.loss + _SAME_LOSS * abs(point.loss) + rounding
 
     def if_as_good(theta: Array) -> Point:
         trial = objective.evaluate(objective.region.clip(theta))
@@ -120,13 +196,3 @@ def symmetric_solution(objective: Objective, point: Point, start: Array) -> Poin
             swapped[[j, k]] = swapped[[k, j]]
             twin = if_as_good(swapped)
     return None if twin is point else twin
-
-
-def _short_run(pilot: Objective, point: Point) -> Point:
-    steps = newton(pilot, point, 1e-5, Damping(pilot, plain_steps=0))
-    try:
-        for _ in range(_SHORT_RUN):
-            point = next(steps)
-    except StopIteration as end:
-        point = end.value[0]
-    return point

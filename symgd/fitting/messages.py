@@ -19,8 +19,7 @@ def ending(
     """`goal` is "minimum" or "maximum"."""
     reason, epochs = run.stop.reason, counted(run.epochs, "epoch")
     if reason is Reason.CONVERGED:
-        is_local = objective.nonlinear is not None or not (objective.data or objective.is_quadratic)
-        where = f"a local {goal}" if is_local else f"the {goal}"
+        where = f"the {goal}" if objective.is_convex else f"a local {goal}"
         return f"Converged to {where} in {epochs}.{_active_bounds(run, objective, labels)}"
     names = listed([labels[j] for j in run.stop.entries] or labels)
     if reason is Reason.EPOCHS:
@@ -32,18 +31,22 @@ def ending(
             advice = "The loss went up on the way, so lower the learning rate."
         return f"Not converged: stopped short of the {goal} after {epochs}. {advice}"
     if reason is Reason.RUNS_OFF and objective.data:
+        advice = "Add a penalty, such as 0.01*dot(w, w) or 0.01*w^2."
+        if objective.penalty.pieces or objective.region.has_l1:
+            advice = "The penalty does not hold them all, so extend it to the others."
         return (
             "Not converged: the loss keeps falling as the parameters grow, so it has no minimum. "
-            "The features separate the classes perfectly, or a group has only zeros. "
-            "Add a penalty, such as 0.01*dot(w, w) or 0.01*w^2."
+            f"The features separate the classes perfectly, or a group has only zeros. {advice}"
         )
     return {
         Reason.CALLBACK: f"Stopped by the callback after {epochs}.",
         Reason.INTERRUPTED: f"Not converged: interrupted after {epochs}. This is the last iterate.",
         Reason.RUNS_OFF: f"Not converged: there is no {goal}. Moving {names} always gains more. "
         "Add bounds.",
-        Reason.FLAT: f"Not converged: the loss is flat in {names} here, so nothing points the way. "
-        "Give another start, or simplify the formula.",
+        Reason.FLAT: f"Not converged: the loss is flat here, and has no slope in {names} to point "
+        "the way. Give another start, or simplify the formula.",
+        Reason.NOISE: f"Not converged: after {epochs} the iterates have only settled into noise "
+        f"around the {goal}. Lower the learning rate, or leave it out for symgd to pick.",
         Reason.STALLED: f"Not converged: stalled after {epochs}, at a point that is not a {goal}. "
         "Give another start, or bounds.",
     }[reason]

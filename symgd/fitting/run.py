@@ -12,11 +12,12 @@ import numpy as np
 
 from symgd.descent.auto import auto
 from symgd.descent.centring import with_centred_columns
-from symgd.descent.first_order import fixed_rate, self_scaled, stable_rate
+from symgd.descent.first_order import fixed_rate, stable_rate
 from symgd.descent.loop import Iterate, Reason, descend
 from symgd.descent.newton import TOLERANCE
 from symgd.descent.objective import Objective
 from symgd.descent.rows import Array
+from symgd.descent.self_scaled import self_scaled
 from symgd.descent.settings import Settings
 from symgd.errors import DivergenceError, SymgdError, SymgdWarning
 from symgd.fitting import messages
@@ -66,7 +67,7 @@ def run(
             raise SymgdError(
                 f"The {'loss' if objective.data else 'function'} or its slope is not a finite "
                 f"number{undefined_at(first)} when {_values(parameters, first)}. Give a start "
-                f"where it is defined, as in start={{'{parameters.names[0]}': 1}} (--start)."
+                f"where it is defined, with start={{'{parameters.names[0]}': ...}} (--start)."
             )
         history = History(
             parameters, np.array(result.thetas), np.array(result.losses) * sign + 0.0, settings
@@ -103,7 +104,8 @@ def _rule(objective: Objective, start: Array, settings: Settings) -> Iterator[It
 
 
 def is_failure(reason: Reason, settings: Settings) -> bool:
-    was_asked = reason is Reason.CALLBACK or (reason is Reason.EPOCHS and settings.has_fixed_epochs)
+    ran_its_epochs = settings.has_fixed_epochs and reason in (Reason.EPOCHS, Reason.NOISE)
+    was_asked = reason is Reason.CALLBACK or ran_its_epochs
     return reason is not Reason.CONVERGED and not was_asked
 
 

@@ -28,29 +28,30 @@ def fitted(shared, name, start=None):
     return fit, certified
 
 
-def check_standard_errors(fit, certified):
-    if float(certified["rss"]) > 1e-20:
-        assert digits(fit.stderr, certified["stderr"]) >= 4
+def check_standard_errors(fit, certified, least):
+    # Those of a perfect fit are zero.
+    if float(certified["rss"]) > 0:
+        assert digits(fit.stderr, certified["stderr"]) >= least
 
 
 @pytest.mark.parametrize("name", LINEAR.split())
 def test_linear(shared, name):
     fit, certified = fitted(shared, name)
     ceiling = json.loads((shared / "nist/ceiling.json").read_text())[name]
-    assert digits(fit.params, certified["params"]) >= ceiling - 1
-    check_standard_errors(fit, certified)
+    assert digits(fit.params, certified["params"]) >= ceiling - 0.1
+    check_standard_errors(fit, certified, 6)
 
 
 @pytest.mark.parametrize("start", [0, 1])
 @pytest.mark.parametrize("name", NONLINEAR.split())
 def test_nonlinear(shared, name, start):
     fit, certified = fitted(shared, name, start)
-    assert digits(fit.params, certified["params"]) >= 6
-    check_standard_errors(fit, certified)
+    assert digits(fit.params, certified["params"]) >= 8
+    # Lanczos1's residuals are at rounding level.
+    check_standard_errors(fit, certified, 3 if name == "Lanczos1" else 8)
 
 
-# With no start, ENSO ends in another local minimum.
-@pytest.mark.parametrize("name", NONLINEAR.replace("ENSO", "").split())
+@pytest.mark.parametrize("name", NONLINEAR.split())
 def test_nonlinear_with_no_start(shared, name):
     fit, certified = fitted(shared, name)
     assert fit.loss * fit.record.rows == pytest.approx(float(certified["rss"]), rel=1e-6, abs=1e-20)

@@ -63,8 +63,10 @@ def read_body(content: bytes, separator: str, first: int, table: Table) -> Body:
     start = sum(map(len, islice(io.BytesIO(content), first - 1)))
     if start == len(content):
         raise SymgdError(f"{table.place.source} has no rows below its header.")
-    continued = _continued(content, start, mark, table.place.source) if has_quotes else []
-    stored, ragged = _parse(memoryview(content)[start:], separator, width, bool(continued))
+    body, continued = memoryview(content)[start:], []
+    if has_quotes and not _is_plainly_quoted(np.frombuffer(body, np.uint8), separator):
+        continued = _continued(content, start, mark, table.place.source)
+    stored, ragged = _parse(body, separator, width, bool(continued))
     lines = first + np.delete(np.arange(len(stored) + len(ragged) + len(continued)), continued)
 
     mended = {}
@@ -92,6 +94,15 @@ def read_body(content: bytes, separator: str, first: int, table: Table) -> Body:
         texts = content.split(b"\n")
         is_blank[is_empty] = [not texts[line - 1].strip(b" ") for line in lines[is_empty]]
     return Body(columns, lines, is_empty, is_blank)
+
+
+def _is_plainly_quoted(body: np.ndarray, separator: str) -> bool:
+    """Whether quotes only enclose whole cells of one line. Quicker than looking at each."""
+    quotes, breaks = (np.flatnonzero(body == ord(letter)) for letter in '"\n')
+    opening, closing = quotes[::2], quotes[1::2]
+    outside = body.take(np.concatenate([opening - 1, closing + 1]), mode="clip")
+    on_one_line = np.array_equal(breaks.searchsorted(opening), breaks.searchsorted(closing))
+    return on_one_line and bool(np.isin(outside, [*f'{separator}"\n'.encode()]).all())
 
 
 def _continued(content: bytes, start: int, mark: str, source: str) -> list[int]:

@@ -79,12 +79,10 @@ def test_examples_print_where_there_is_no_unicode(name, encoding, monkeypatch):
 def test_everything_renders_in_the_notebook():
     notebook = nbformat.read("examples/tour.ipynb", 4)
     NotebookClient(notebook, resources={"metadata": {"path": "examples"}}).execute(
-        env={**os.environ, "MPLBACKEND": "inline"}
+        env={**os.environ, "MPLBACKEND": "module://matplotlib_inline.backend_inline"}
     )
     outputs = [cell.outputs[-1].data for cell in notebook.cells if cell.cell_type == "code"]
-    assert (
-        sum("image/png" in o.get("data", ()) for c in notebook.cells for o in c.get("outputs", ()))
-        == 1
-    )
+    shown = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert sum("image/png" in output.get("data", ()) for output in shown) == 1
     kinds = ["text/latex", "text/markdown", "text/html", "image/png", "text/markdown"]
     assert [kind in output for kind, output in zip(kinds, outputs, strict=True)] == [True] * 5

@@ -99,7 +99,8 @@ def test_labels_find_a_font_and_stay_text():
     figure = (
         Model(r"薪资 = w*`年龄 $\oops$` + b").fit({r"年龄 $\oops$": B["x"], "薪资": B["y"]}).plot()
     )
-    with warnings.catch_warnings(action="error"):  # a missing glyph warns
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Glyph")
         figure.savefig(io.BytesIO())
     assert "CJK" in figure.axes[0].yaxis.label.get_fontfamily()[-1]
 

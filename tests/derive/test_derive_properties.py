@@ -142,9 +142,9 @@ def test_each_matrix_step_and_the_hessian_are_right(case):
         hessian = value(Nabla(statement.cost, block.variable, 2))
         close(value(form.hessian(block)), hessian, 1e-4)
         if form.is_convex():
-            assert np.linalg.eigvalsh(np.float64(hessian)).min() > -1e-4
+            assert np.linalg.eigvalsh(np.array(hessian, float)).min() > -1e-4
         if equation := form.normal_equation():
-            matrix, vector = (np.float64(value(side)) for side in equation)
+            matrix, vector = (np.array(value(side), float) for side in equation)
             solution = np.linalg.lstsq(matrix, vector * np.ones(len(matrix)), rcond=1e-14)[0]
             values[block.variable] = REAL(solution)
             close(value(Nabla(statement.cost, block.variable, 1)), 0, 1e-3)

@@ -143,7 +143,7 @@ def test_no_allowed_move_lowers_the_loss(seed, loss, l1, limit, width):
     y = random.random(300) < expit(z) if loss == "logistic" else random.poisson(np.exp(z))
     model = Model(f"y = {link}(dot(w, x) + b)", loss=loss, penalty=f"{l1}*sum(abs(w))")
     w, b = model.fit({"x": x, "y": y}, bounds={"w": (-limit, limit)}).params.values()
-    pull = np.clip(mean(x @ w + b) - y, *([-1, 1] if loss == "huber" else [None, None]))
+    pull = np.clip(mean(x @ w + b) - y, *([-1, 1] if loss == "huber" else [-np.inf, np.inf]))
     slope = pull @ x / 300
     assert abs(pull.mean()) < 1e-8
     assert np.all((slope + np.where(w >= 0, l1, -l1) > -1e-8) | (w == limit))

@@ -115,8 +115,8 @@ class Model:
 
         Args:
             data: A dict of columns, a data frame, or the path of a table.
-            method: auto, batch, sgd, minibatch, momentum or adam. The default is auto, or batch
-                when there is a learning rate.
+            method: auto, batch, sgd, minibatch, momentum, adam or newton. The default is auto, or
+                batch when there is a learning rate.
             learning_rate: Gives the textbook's iterates. Without one, symgd picks the steps.
             epochs: The most passes over the data.
             batch_size: Rows an update, for minibatch (32 by default), momentum and adam.

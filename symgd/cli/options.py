@@ -34,7 +34,8 @@ Constants = Annotated[
 Weights = Annotated[str | None, _option("Model", metavar="COLUMN", help="The rows' weights.")]
 
 Method = Annotated[
-    str | None, _option("Descent", help="auto (default), batch, sgd, minibatch, momentum or adam.")
+    str | None,
+    _option("Descent", help="auto (default), batch, sgd, minibatch, momentum, adam or newton."),
 ]
 Rate = Annotated[float | None, _option("Descent", help="Without one, symgd picks the steps.")]
 Epochs = Annotated[int | None, _option("Descent", help="The most passes over the data.")]

@@ -77,7 +77,7 @@ def _attempts(objective: Objective, start: Array) -> Iterator[tuple[Point, bool]
     missing = np.isnan(start)
     filled = np.where(missing, 0.0, start)
     if objective.nonlinear is None:
-        searches_first = objective.data is not None and missing.all() and not objective.is_convex
+        searches_first = objective.data is not None and not objective.is_convex and missing.all()
         if searches_first:
             yield from ((at(theta), False) for theta in searched(objective, start)[:3])
         yield (point := at(filled)), False

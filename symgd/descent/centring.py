@@ -15,7 +15,7 @@ import numpy as np
 from symgd.descent.curvature import COLLINEAR
 from symgd.descent.loop import Iterate
 from symgd.descent.objective import Objective
-from symgd.descent.rows import Array, MappedStore, MemoryStore, Rows, Store
+from symgd.descent.rows import Array, MappedStore, MemoryStore, Rows, Store, sample
 
 _FAR = 1e3  # times a column's range
 _ROWS_A_BLOCK = 16  # that are looked at
@@ -34,14 +34,17 @@ def with_centred_columns(
         return rule(objective, start)
     centres: dict[int, Array] = {}
     moves: list[tuple[int, slice, Array]] = []
-    noise = np.full(objective.size, COLLINEAR)
+    noise = np.zeros(objective.size)
     (samples,) = data.store.reduce(_few_rows)
     for predictor, entries, matrix in data.model.blocks:
         intercept = data.model.intercepts.get(predictor)
         if matrix is None or intercept is None:
             continue
-        values = np.concatenate([sample[matrix] for sample in samples])
-        middle, spread = values[len(values) // 2], np.ptp(values, axis=0)
+        values = np.concatenate([block[matrix] for block in samples])
+        middle = values[len(values) // 2]
+        if (np.abs(middle) <= _FAR * np.abs(values[0] - middle)).all():
+            continue  # the usual case, which two rows can show
+        spread = np.ptp(values, axis=0)
         is_far = (np.abs(middle) > _FAR * spread) & (spread > 0)
         if is_far.any() and _is_unconstrained(objective, intercept):
             centres[matrix] = middle * is_far
@@ -49,21 +52,47 @@ def with_centred_columns(
             # Centring leaves a column's rounding error as it was, so now it is a larger share.
             rounding = np.where(is_far, _COLUMN_ROUNDING * np.abs(middle) / spread, 0)
             noise[entries] = np.maximum(noise[entries], rounding)
-    if not moves:
+    level = _target_level(objective)
+    if not moves and not level:
         return rule(objective, start)
 
     def moved(theta: Array, sign: int) -> Array:
         theta = theta.copy()
         for intercept, entries, centre in moves:
             theta[intercept] += sign * (centre @ np.nan_to_num(theta[entries]))
+        if level:
+            theta[data.model.intercepts[0]] -= sign * level
         return theta
 
-    store: Store = MappedStore(data.store, partial(_shifted, centres))
+    store: Store = MappedStore(data.store, partial(_shifted, centres, level))
     if draws_batches and isinstance(data.store, MemoryStore):
-        store = MemoryStore(_shifted(centres, data.store.rows))
-    data = replace(data, store=store, noise=noise)
+        store = MemoryStore(_shifted(centres, level, data.store.rows))
+    data = replace(data, store=store, noise=np.maximum(noise, COLLINEAR))
     iterates = rule(replace(objective, data=data), moved(start, 1))
     return ((moved(theta, -1), loss, ends, stop) for theta, loss, ends, stop in iterates)
+
+
+def _target_level(objective: Objective) -> float:
+    """A target's distance from zero, if it is far and the intercept can take it up; else 0.
+
+    Least squares can do without, but a kink must be found among the residuals' last digits.
+    """
+    data = objective.data
+    assert data is not None
+    model = data.model
+    if objective.is_standard or objective.nonlinear is not None or model.functions.predictors > 1:
+        return 0.0
+    if not (
+        model.functions.depends_on_residual and _is_unconstrained(objective, model.intercepts[0])
+    ):
+        return 0.0
+    rows = sample(data.store, _ROWS_A_BLOCK)
+    low, middle, high = np.quantile(rows.columns[-1], [0.25, 0.5, 0.75], method="nearest")
+    unit = np.zeros(objective.size)
+    unit[model.intercepts[0]] = 1
+    one, zero = (model.apply(model.functions.prediction, rows, t)[0] for t in (unit, 0 * unit))
+    is_added = np.all(one == 1) and np.all(zero == 0)
+    return float(middle) if is_added and abs(middle) > _FAR * (high - low) else 0.0
 
 
 def _is_unconstrained(objective: Objective, entry: int) -> bool:
@@ -78,6 +107,7 @@ def _few_rows(rows: Rows) -> tuple[list[list[Array]]]:
     return ([[matrix[:: 1 + rows.length // _ROWS_A_BLOCK] for matrix in rows.matrices]],)
 
 
-def _shifted(centres: dict[int, Array], rows: Rows) -> Rows:
+def _shifted(centres: dict[int, Array], level: float, rows: Rows) -> Rows:
     matrices = (m - centres[k] if k in centres else m for k, m in enumerate(rows.matrices))
-    return rows._replace(matrices=tuple(matrices))
+    rows = rows._replace(matrices=tuple(matrices))
+    return rows.with_target(rows.columns[-1] - level) if level else rows

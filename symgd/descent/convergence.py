@@ -101,6 +101,8 @@ class ConvergenceTest:
         stop = self.stop_at(point, change, tolerance)
         if stop is not None and stop.reason is Reason.CONVERGED:
             return stop
-        if not settings.has_fixed_epochs and self.minimum(point)[1].reason is Reason.RUNS_OFF:
-            return Stop(Reason.RUNS_OFF)
-        return Stop(Reason.EPOCHS)
+        if settings.has_fixed_epochs:
+            return Stop(Reason.EPOCHS)
+        stop = self.minimum(point)[1]
+        is_flat_here = stop.reason is Reason.FLAT and not point.gradient[list(stop.entries)].any()
+        return stop if is_flat_here or stop.reason is Reason.RUNS_OFF else Stop(Reason.EPOCHS)

@@ -74,14 +74,14 @@ class DenseCurvature(Curvature):
         matrix: Array,
         gram_in: Callable[[Array], Array],
         noise: Array | float = COLLINEAR,
-        units: Array | float = 1.0,
+        units: Array | None = None,
     ):
         self.matrix, self._gram_in, self._noise = matrix, gram_in, noise
         scale = np.sqrt(matrix.diagonal())
-        self.lengths = scale / units
-        scale[scale == 0] = 1
+        self.lengths = scale if units is None else scale / units
+        scale = scale + (scale == 0)
         self._scaled = matrix / scale / scale[:, None]
-        self._scale = scale / units
+        self._scale = scale if units is None else scale / units
         self._root: Array | None = None
         self._whiteners: dict[bytes, Array] = {}
 

@@ -57,7 +57,11 @@ def _evaluator(objective: Objective, settings: Settings, start: Point) -> Callab
 
 def stable_rate(objective: Objective, settings: Settings, start: Array) -> float | None:
     """The learning rate above which full-batch descent on a quadratic diverges: 2/λmax."""
-    if not objective.is_quadratic or objective.size > MAX_DENSE or settings.method == "adam":
+    if (
+        not objective.is_quadratic
+        or objective.size > MAX_DENSE
+        or settings.method in ("adam", "newton")
+    ):
         return None
     if objective.data is None:
         hessian = objective.penalty_hessian(start)

@@ -13,10 +13,12 @@ import numpy as np
 from symgd.descent.objective import Objective
 from symgd.descent.rows import Array, Rows, sample
 
-_MOST_ROWS = 200_000
+_MOST_ROWS = 4_000_000
+_WINDOW = 2**15  # rows in one periodogram
 _BINS_A_GAP = 8  # rounding a row to its bin then shifts its phase by at most π/16
 _OVERSAMPLING = 8  # frequencies tried across the width of a peak
-_MOST_BINS = 2**22
+_MOST_BINS = 2**21
+_ZOOM = 4  # by which a window grows while its peak is followed
 _SPARE_PEAKS = 2  # beyond one for each frequency, as a trend or a harmonic may come first
 _ROUNDING = 1e-9  # relative; a phase that varies less across the rows is constant
 
@@ -46,7 +48,9 @@ class Frequencies:
         for entry, (times, power) in found.items():
             limits = np.array([objective.region.lower[entry], objective.region.upper[entry]])
             band = np.sort(np.maximum(limits, 0.0) ** power)
-            peaks = _peaks(times, rows.columns[-1], band, len(found) + _SPARE_PEAKS)
+            peaks = _all_peaks(
+                times, rows.columns[-1].reshape(rows.length, -1), band, len(found) + _SPARE_PEAKS
+            )
             if values := [float(np.power(peak, 1 / power)) for peak in peaks]:
                 self.peaks[entry], self._powers[entry] = values, power
 
@@ -76,13 +80,37 @@ class Frequencies:
     def tuned(self, guesses: Iterator[Array]) -> Iterator[Array]:
         """The guesses, with each frequency at a different peak and the offsets drawn afresh."""
         random = np.random.default_rng(0)
+        most = max(len(self.peaks), *map(len, self.peaks.values()))
         for theta in guesses:
-            order = random.permutation(len(self.peaks) + _SPARE_PEAKS * random.integers(2))
+            # Half of the guesses use only the strongest peaks.
+            order = random.permutation(most if random.integers(2) else len(self.peaks))
             for (entry, values), rank in zip(self.peaks.items(), order, strict=False):
                 theta[entry] = values[rank % len(values)]
             for entry, radian in self.offsets.items():
                 theta[entry] = random.uniform(-np.pi, np.pi) * radian
             yield theta
+
+
+def _all_peaks(times: Array, target: Array, band: Array, count: int) -> list[float]:
+    """With many rows, a thinned sample shows the slow cycles, and one stretch the fast ones."""
+    if len(times) <= _WINDOW:
+        return _peaks(times, target, band, count)
+    order, random = np.argsort(times), np.random.default_rng(0)
+    times, target = times[order] - times.min(), target[order] - target.mean(axis=0)
+    thinned = random.choice(len(times), _WINDOW, replace=False)
+    slow = _peaks(times[thinned], target[thinned], band, count)
+    if not times[_WINDOW - 1]:
+        return slow
+    fast, length = _peaks(times[:_WINDOW], target[:_WINDOW], band, count), _WINDOW
+    while length < len(times):
+        # Each longer stretch narrows the peak, so look for it again within its last width.
+        reach, length = np.pi / times[length - 1], min(len(times), length * _ZOOM)
+        rows = random.choice(length, _WINDOW // _ZOOM, replace=False)
+        for k, peak in enumerate(fast):
+            near = peak + np.linspace(-reach, reach, _ZOOM * _OVERSAMPLING + 1)
+            spectrum = np.exp(1j * np.outer(near, times[rows])) @ target[rows]
+            fast[k] = float(near[np.linalg.norm(spectrum, axis=1).argmax()])
+    return slow + fast
 
 
 def _peaks(times: Array, target: Array, band: Array, count: int) -> list[float]:
@@ -100,7 +128,6 @@ def _peaks(times: Array, target: Array, band: Array, count: int) -> list[float]:
     if not len(steps):
         return []
     window = np.fft.rfft(np.bincount(bins), size)[2 * steps] / len(times)
-    target = target.reshape(len(times), -1)
     basis, peaks = [np.ones(len(times)), times / span], []
     for _ in range(count):
         columns = np.column_stack(basis)

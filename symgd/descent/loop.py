@@ -28,6 +28,8 @@ class Reason(Enum):
     STALLED = "stalled"
     FLAT = "flat"
     NOISE = "settled into noise"
+    SADDLE = "at a saddle or a maximum"
+    SINGULAR = "has a singular Hessian"
     RUNS_OFF = "has no finite minimum"
 
 
@@ -72,7 +74,7 @@ def descend(
             epoch += 1
             rising, previous = rising + 1 if loss > previous else 0, loss
             if rising and loss > losses[0] and stop is None:
-                ceiling = ceiling or max(abs(losses[0]), loss_at_zeros())
+                ceiling = ceiling or max(abs(losses[0]), loss_at_zeros()) or loss
                 if loss > ceiling * (_AFTER_A_CLIMB if rising >= _RISING_EPOCHS else _AT_ONCE):
                     stop = Stop(Reason.DIVERGED)
             if callback is not None and callback(epoch, theta, loss) and stop is None:

@@ -144,6 +144,8 @@ class Objective:
         """What each of about `count` rows adds to the gradient, without the penalty."""
         assert self.data is not None
         model, rows = self.data.model, sample(self.data.store, count)
+        if rows.weights is not None:
+            rows = _equally_weighted(sample(self.data.store, count**2), count)
         singles = (rows.take(slice(k, k + 1)) for k in range(rows.length))
         return self.data.scale * np.array([model.loss_and_gradient(theta, r)[1] for r in singles])
 
@@ -218,7 +220,7 @@ class Objective:
         """All second derivatives, of either sign."""
         if self.data is None:
             return self.penalty_hessian(point.theta)
-        if self.has_exact_curvature:
+        if self.is_convex:
             return self._dense(point, 0.0).matrix
         # A parameter near zero is stepped by as much as moves the predictions as the others do.
         lengths = self.least_squares()._dense(point, 0.0).lengths
@@ -320,6 +322,14 @@ class Objective:
             return rows.with_target((1 - share) * rows.columns[-1] + share * mean)
 
         return replace(self, data=replace(self.data, store=MappedStore(self.data.store, shrunk)))
+
+
+def _equally_weighted(rows: Rows, count: int) -> Rows:
+    """Rows of one weight whose gradients scatter as these do, even if most weigh nothing."""
+    assert rows.weights is not None
+    squares = np.cumsum(np.square(rows.weights))
+    chosen = rows.take(squares.searchsorted((np.arange(count) + 0.5) / count * squares[-1]))
+    return chosen._replace(weights=np.full(count, math.sqrt(squares[-1] / rows.length)))
 
 
 def _safe_units(gram: Array, gradient: Array) -> Array | None:

@@ -68,7 +68,8 @@ def refined(objective: Objective, point: Point, curvature: DenseCurvature) -> Po
     whitener, rows = curvature.whitener(free), data.store.length
     spread = np.sqrt(np.einsum("ij,ij->i", whitener, whitener))
     inflation = (spread * curvature.lengths).max(initial=0)
-    noise = np.linalg.norm(curvature.lengths * theta) + inflation * math.sqrt(abs(point.loss))
+    terms = curvature.lengths * theta
+    noise = math.sqrt(terms @ terms) + inflation * math.sqrt(abs(point.loss))
     worth = _ERROR_WORTH_REFINING["small" if rows * len(theta) < _SMALL_CELLS else "large"]
     if (EPSILON * noise / math.sqrt(rows) / worth * spread <= np.abs(theta)).all():
         return point

@@ -31,8 +31,7 @@ class LineSearch:
     def advance(
         self, point: Point, curvature: Curvature, target: Array, decrement: float
     ) -> Point | None:
-        length = 1.0
-        resolution, least = self._limits(point, curvature)
+        length, resolution = 1.0, self._resolution(point, curvature)
         while length > _SHORTEST:
             theta = target if length == 1 else point.theta + length * (target - point.theta)
             trial, promised = self.objective.evaluate(theta), length * decrement
@@ -40,16 +39,19 @@ class LineSearch:
             if rise < -_SUFFICIENT_DECREASE * promised:
                 self._adapt(was_good=length == 1)
                 return trial
-            if promised < least:
+            if promised < self._least_decrease(point, curvature):
                 break
             # The lowest point of the parabola through what is known, within limits.
             length *= min(0.5, max(0.1, promised / (2 * (rise + promised) or 1)))
         return None
 
-    def _limits(self, point: Point, curvature: Curvature) -> tuple[float, float]:
-        """The rise below which slopes are asked instead, and the least decrease worth seeking."""
+    def _resolution(self, point: Point, curvature: Curvature) -> float:
+        """The change in loss below which the slopes are asked instead."""
+        return 0.0 if self.objective.is_standard else self.objective.resolution(point, curvature)[0]
+
+    def _least_decrease(self, point: Point, curvature: Curvature) -> float:
         resolution, floor = self.objective.resolution(point, curvature)
-        return (0.0, resolution) if self.objective.is_standard else (resolution, floor)
+        return resolution if self.objective.is_standard else floor
 
     def _adapt(self, was_good: bool) -> None:
         weight = self.secant_weight * (0.1 if was_good else 2)
@@ -78,7 +80,8 @@ class Damping(LineSearch):
         # A parameter that was once sensitive stays damped for a while, or it would leap away.
         self.weights = np.maximum(self.weights / 2, curvature.lengths)
         weights = self.weights * objective.nonlinear if projects else self.weights  # type: ignore[operator]
-        resolution, least = self._limits(point, curvature)
+        resolution = self._resolution(point, curvature)
+        least = self._least_decrease(point, curvature)
         if decrement < _NEAR_ROUNDING * least:
             self.strength = min(self.strength, _LIGHT_DAMPING)
         while self.strength < _DAMPING_RANGE[1]:

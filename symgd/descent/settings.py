@@ -9,7 +9,9 @@ from typing import Any
 
 from symgd.errors import SymgdError
 
-METHODS = ("auto", "batch", "sgd", "minibatch", "momentum", "adam")
+METHODS = ("auto", "batch", "sgd", "minibatch", "momentum", "adam", "newton")
+_MOST_EPOCHS = {"auto": 2000, "newton": 100}
+_MOST_FULL_EPOCHS, _MOST_BATCHED_EPOCHS = 10_000, 2000
 
 
 @dataclass(slots=True)
@@ -58,11 +60,11 @@ def settings_from(
     if method == "auto" and learning_rate is not None:
         raise SymgdError('auto picks its own steps. Drop the learning rate, or use method "batch".')
     if batch_size is not None and (
-        method in ("auto", "batch") or (method == "sgd" and batch_size > 1)
+        method in ("auto", "batch", "newton") or (method == "sgd" and batch_size > 1)
     ):
         raise SymgdError(f'{method} takes no batch_size. Drop it, or use method "minibatch".')
     batch_size = batch_size or {"sgd": 1, "minibatch": 32}.get(method)
-    most = 10_000 if batch_size is None and method != "auto" else 2000
+    most = _MOST_EPOCHS.get(method, _MOST_BATCHED_EPOCHS if batch_size else _MOST_FULL_EPOCHS)
     return Settings(
         method,
         learning_rate,

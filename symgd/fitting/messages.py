@@ -47,6 +47,10 @@ def ending(
         "the way. Give another start, or simplify the formula.",
         Reason.NOISE: f"Not converged: after {epochs} the iterates have only settled into noise "
         f"around the {goal}. Lower the learning rate, or leave it out for symgd to pick.",
+        Reason.SADDLE: f"Not converged: Newton's steps seek any point with no slope, and this one "
+        f"is not a {goal}. Give another start, or use method auto.",
+        Reason.SINGULAR: "Not converged: the Hessian is singular here, so Newton's step is "
+        "undefined. Give another start, or use method auto.",
         Reason.STALLED: f"Not converged: stalled after {epochs}, at a point that is not a {goal}. "
         "Give another start, or bounds.",
     }[reason]
@@ -65,6 +69,10 @@ def _active_bounds(run: Run, objective: Objective, labels: Sequence[str]) -> str
 
 def divergence(run: Run, settings: Settings, limit: float | None, is_plain: bool, goal: str) -> str:
     what = f"The descent diverged after {counted(max(1, run.epochs), 'epoch')}"
+    if settings.method == "newton":
+        return (
+            f"{what}: Newton's steps overshot. Give a start nearer the {goal}, or use method auto."
+        )
     if settings.learning_rate is None:
         subject = "function" if is_plain else "loss"
         return f"{what}: the {subject} has no {goal} this way. Add bounds, or change the start."

@@ -13,6 +13,7 @@ import numpy as np
 from symgd.descent.auto import auto
 from symgd.descent.centring import with_centred_columns
 from symgd.descent.first_order import fixed_rate, stable_rate
+from symgd.descent.full_newton import full_newton
 from symgd.descent.loop import Iterate, Reason, descend
 from symgd.descent.newton import TOLERANCE
 from symgd.descent.objective import Objective
@@ -93,9 +94,12 @@ def run(
 
 
 def _rule(objective: Objective, start: Array, settings: Settings) -> Iterator[Iterate]:
-    if settings.learning_rate is not None:
+    is_newton = settings.method == "newton"
+    if settings.learning_rate is not None and not is_newton:
         return fixed_rate(objective, start, settings)
-    rule = partial(self_scaled, settings=settings)
+    if is_newton:
+        start = np.nan_to_num(start)
+    rule = partial(full_newton if is_newton else self_scaled, settings=settings)
     if settings.method == "auto":
         rule = partial(
             auto, tolerance=TOLERANCE if settings.tolerance is None else settings.tolerance

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from symgd import DivergenceError, Model, SymgdWarning
 
-METHODS = ("auto", "batch", "sgd", "minibatch", "momentum", "adam")
+METHODS = ("auto", "batch", "sgd", "minibatch", "momentum", "adam", "newton")
 # Each loss is its text, its link, and a row's value, slope and curvature at z.
 LOSSES = {
     "mse": ("(h - y)^2", "", lambda z, y: ((z - y) ** 2, 2 * (z - y), 2 + 0 * z)),
@@ -74,11 +74,13 @@ def attempt(seed, method, loss, rows, columns, has_rate, **shape):
         y[0] += shape["outlier"]
     scale, centre = shape["column_scale"], shape["column_offset"]
     x = scale * (plain + centre)
+    if (method, loss) == ("newton", "mae"):
+        method = "auto"
     if text and shape["loss_offset"]:
         text += f" + ({shape['loss_offset']})"
     model = Model(f"y = {link}(dot(w, x) + b)", loss=f"mean({text})" if text else loss)
     options = {}
-    if has_rate and method != "auto":
+    if has_rate and method not in ("auto", "newton"):
         rate = 10 ** random.uniform(-2, 0) / (1 + np.mean(x**2) * columns)
         # A callback ends a crawl without changing the tolerance, as `epochs` would.
         most = 10_000 // rows if method == "sgd" else 600

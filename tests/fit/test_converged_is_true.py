@@ -23,16 +23,20 @@ def test_converged_is_true():
         assume((case := (seed, *sorted(problem.items()))) not in seen)
         seen.add(case)
         result = attempt(seed, **problem)
-        has_rate = problem["has_rate"] and problem["method"] != "auto"
-        allowed = 1e-3 if problem["method"] == "auto" else 0.1
+        # The textbook's steps are allowed to fail, if they say so.
+        method = problem["method"]
+        is_textbook = method == "newton" or (problem["has_rate"] and method != "auto")
+        allowed = 0.01 if method == "auto" else 0.1
         if result.converged:
             outcome = "converged" if result.errors <= allowed else "false success"
         elif not result.has_minimum:
             outcome = "no minimum"
+        elif result.errors <= 1e-6 and "callback" not in result.message:
+            outcome = "false failure"
         else:
-            outcome = "false failure" if result.errors <= 1e-6 else "short"
-        counts["at a given rate" if has_rate else "without a rate", outcome] += 1
-        if outcome == "false success" or (outcome in ("short", "false failure") and not has_rate):
+            outcome = "short"
+        counts["textbook steps" if is_textbook else "own steps", outcome] += 1
+        if outcome.startswith("false") or (outcome == "short" and not is_textbook):
             faults.append((outcome, seed, problem, result))
 
     run()

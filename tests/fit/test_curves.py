@@ -151,7 +151,14 @@ def test_one_sine_up_to_the_sampling_limit(w):
     assert fit.params == pytest.approx({"a": 2, "w": w, "c": 1, "b": 1})
 
 
-def test_bounds_choose_among_aliases():
+@pytest.mark.parametrize("w", [1e-4, 2.9])
+def test_one_sine_in_many_rows(w):
+    x = np.arange(200_000.0)
+    fit = Model("y = a*sin(w*x + c)").fit({"x": x, "y": np.sin(w * x + 1)})
+    assert fit.params["w"] == pytest.approx(w)
+
+
+def test_a_bounded_frequency():
     x = np.arange(50.0)
     fit = Model("y = a*sin(w*x)").fit({"x": x, "y": np.sin(0.9 * x)}, bounds={"w": (0.5, 3)})
     assert fit.params["w"] == pytest.approx(0.9)

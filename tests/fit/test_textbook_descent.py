@@ -184,7 +184,7 @@ def test_other_divergence_is_caught_early(model, method):
     [
         ({"learning_rate": 0}, "above 0"),
         ({"epochs": 2.5}, "whole number"),
-        ({"method": "newton"}, "Choose from"),
+        ({"method": "simplex"}, "Choose from"),
         ({"method": "auto", "learning_rate": 1}, "own steps"),
         ({"batch_size": 4}, "minibatch"),
         ({"start": {"q": 1}}, "not a parameter"),

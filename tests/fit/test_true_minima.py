@@ -155,6 +155,14 @@ def test_a_step_is_found_but_has_no_slope(rows, jump, start):
     assert jump - 1 < fit.params["c"] < jump
 
 
+@pytest.mark.parametrize("method", ["auto", "batch", "sgd"])
+@pytest.mark.parametrize("level", [0, 1.7e9])
+def test_a_median_among_ties(method, level):
+    y = level + np.array([0, 0, 0, 0.005, 0.009])
+    fit = Model("y = b", loss="mae").fit({"y": y}, method=method)
+    assert fit.params["b"] == pytest.approx(level, abs=2e-4, rel=0)
+
+
 @pytest.mark.parametrize("start", [None, {"w": 1}])
 @pytest.mark.parametrize("y", [[0, 0, 1, 0, 0, 1, 0, 1, 1, 1], [0, 1, 0, 0, 1, 1, 1]])
 def test_a_minimum_on_the_edge_of_a_probability(y, start):

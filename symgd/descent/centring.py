@@ -2,6 +2,7 @@
 
 In w·t + b with t near 1.7e9, the two terms cancel and take the loss's digits with them. The same
 model as w·(t − c) + b′ has no such trouble. Only the intercept differs, and it is moved back.
+A target far from zero is treated likewise.
 """
 
 from __future__ import annotations
@@ -52,7 +53,7 @@ def with_centred_columns(
             # Centring leaves a column's rounding error as it was, so now it is a larger share.
             rounding = np.where(is_far, _COLUMN_ROUNDING * np.abs(middle) / spread, 0)
             noise[entries] = np.maximum(noise[entries], rounding)
-    level = _target_level(objective)
+    level, intercepts = _target_level(objective), data.model.intercepts
     if not moves and not level:
         return rule(objective, start)
 
@@ -61,7 +62,7 @@ def with_centred_columns(
         for intercept, entries, centre in moves:
             theta[intercept] += sign * (centre @ np.nan_to_num(theta[entries]))
         if level:
-            theta[data.model.intercepts[0]] -= sign * level
+            theta[intercepts[0]] -= sign * level
         return theta
 
     store: Store = MappedStore(data.store, partial(_shifted, centres, level))

@@ -21,7 +21,8 @@ _GRAM_NOISE = 1e-14
 _DAMPED_ALLOWANCE = 1e4  # a damped step is only a trial, so it can do with fewer digits
 _IN_NULL_SPACE = 1e-7  # a smaller component of a null vector is rounding error
 _SINGLE_RANGE = 1e12  # of a column's length, whose square must fit single precision with room
-_SINGLE_INFLATION = 1e3
+_SINGLE_INFLATION = 1e3  # variance inflation, which costs three of its seven digits
+_CG_TOLERANCE, _CG_STEPS = 1e-6, 2000  # the next Newton step mends what is left
 
 
 class Curvature(Protocol):
@@ -205,4 +206,4 @@ class ImplicitCurvature(Curvature):
             return scale * (self.times(step) + (0 if damping is None else damping**2 * step))  # type: ignore[no-any-return]
 
         operator = LinearOperator((len(vector),) * 2, scaled_times, dtype=float)
-        return scale * cg(operator, scale * vector, rtol=1e-6, maxiter=2000)[0]  # type: ignore[no-any-return]
+        return scale * cg(operator, scale * vector, rtol=_CG_TOLERANCE, maxiter=_CG_STEPS)[0]  # type: ignore[no-any-return]

@@ -11,6 +11,7 @@ from symgd.descent.rows import Array
 
 MOMENTUM = 0.9
 _SQUARE_MEMORY = 0.999
+_ADAM_EPSILON = 1e-8
 
 Direction = Callable[[Array], Array]
 
@@ -43,7 +44,7 @@ class Adam:
         self.mean = MOMENTUM * self.mean + (1 - MOMENTUM) * gradient
         self.square = _SQUARE_MEMORY * self.square + (1 - _SQUARE_MEMORY) * gradient**2
         size = np.sqrt(self.square / (1 - _SQUARE_MEMORY**self.count))
-        return self.mean / (1 - MOMENTUM**self.count) / (size + 1e-8)  # type: ignore[no-any-return]
+        return self.mean / (1 - MOMENTUM**self.count) / (size + _ADAM_EPSILON)  # type: ignore[no-any-return]
 
 
 def direction_for(method: str) -> Direction:

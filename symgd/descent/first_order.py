@@ -24,6 +24,7 @@ FULL_BATCH = 1e-6
 NOISY = 0.1  # for batches of rows, and for kinks
 _FIRST_NOISE_CHECK = 64  # epochs; then each time that their number has doubled
 _CANCELLED = 1e-3  # an expansion whose loss has fallen to this share has lost three digits
+_INDEFINITE = 1e-9  # a negative eigenvalue above this share of the largest is not rounding
 _RISES_SHOWN = 5  # one rise proves divergence, but a few make a history worth plotting
 
 
@@ -69,7 +70,7 @@ def stable_rate(objective: Objective, settings: Settings, start: Array) -> float
         hessian = objective.curvature(objective.evaluate(start)).matrix  # type: ignore[attr-defined]
     moving = objective.region.lower < objective.region.upper
     values = np.linalg.eigvalsh(hessian[np.ix_(moving, moving)])
-    if not values.size or values[-1] <= 0 or values[0] < -1e-9 * values[-1]:
+    if not values.size or values[-1] <= 0 or values[0] < -_INDEFINITE * values[-1]:
         return None
     return 2 * (1 + MOMENTUM * (settings.method == "momentum")) / float(values[-1])
 

@@ -12,6 +12,7 @@ MOST_DIFFERENCED = 60  # parameters; each takes a few passes over the rows
 # Relative steps. The first balances rounding against truncation; the others resolve a sharp bend.
 _STEPS = (1e-5, 1e-7, 1e-9, 1e-11, 1e-13)
 _AGREEMENT = 1e-3  # between two steps' estimates, at which the longer is trusted
+_CLOSE = 0.5
 
 
 def differenced_hessian(gradient_at: Callable[[Array], Array], theta: Array, units: Array) -> Array:
@@ -27,8 +28,9 @@ def differenced_hessian(gradient_at: Callable[[Array], Array], theta: Array, uni
         longer, last_change = column(entry, _STEPS[0]), np.inf
         for length in _STEPS[1:]:
             shorter = column(entry, length)
-            change = abs(shorter[entry] - longer[entry]) / max(abs(shorter[entry]), 1e-300)
-            if change <= _AGREEMENT or (change > last_change and last_change < 0.5):
+            change = abs(shorter[entry] - longer[entry]) / (abs(shorter[entry]) or 1.0)
+            # Estimates that were close and now part again show that rounding has taken over.
+            if change <= _AGREEMENT or last_change < min(change, _CLOSE):
                 break
             longer, last_change = shorter, change
         return longer

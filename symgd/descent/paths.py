@@ -25,6 +25,7 @@ _STAGE_TOLERANCE = 1e-7
 _FIRST_CHANGE = 0.03  # of the loss, that the first rounding makes
 _SOFTNESS_RANGE = 1e30
 _KINK_GAP = 1e-10  # of the loss, that rounding the kinks off may still cost
+_LEAST_LEVEL = 1e-3  # of the loss, taken to be no mere offset even if the descent gains nothing
 _LOSS_ROUNDING = 50 * EPSILON
 _AT_REST = 1e-3  # standard errors, that the last stage may still move
 _FIRST_RIDGE = 1e-3  # of the loss, for parameters that make predictions the size of the target
@@ -66,7 +67,7 @@ def smoothing_path(objective: Objective, start: Point) -> Path:
             # Every row is inside a flat part of the loss, such as a hinge's.
             return point, curvature, Stop(Reason.CONVERGED)
         gap = abs(here.loss - exact.loss) + exact.loss - point.loss
-        level = min(abs(point.loss), max(start.loss - point.loss, abs(point.loss) * _FIRST_RIDGE))
+        level = min(abs(point.loss), max(start.loss - point.loss, abs(point.loss) * _LEAST_LEVEL))
         if gap <= _KINK_GAP * level + rounding and _is_at_rest(objective, exact, earlier, stage):
             return (
                 point,

@@ -19,6 +19,8 @@ from symgd.descent.rows import Array, Rows
 # A pass costs some fifty plain ones, so a large problem is refined only for a larger error.
 _SMALL_CELLS = 50_000
 _ERROR_WORTH_REFINING = {"small": 2e-14, "large": 1e-8}
+_MOST_PASSES = 12  # each at least halves the error, and most gain several digits
+_SAME_LOSS = 1000  # times the loss's resolution
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
@@ -74,7 +76,7 @@ def refined(objective: Objective, point: Point, curvature: DenseCurvature) -> Po
     if (EPSILON * noise / math.sqrt(rows) / worth * spread <= np.abs(theta)).all():
         return point
     previous = math.inf
-    for _ in range(12):
+    for _ in range(_MOST_PASSES):
         loss, parts = data.store.reduce(partial(_exact_sums, data.model, theta))
         value, gradient = objective.penalty.value_and_gradient(theta, objective.constants)
         gradient += data.scale * np.array([math.fsum(column) for column in np.transpose(parts)])
@@ -86,7 +88,7 @@ def refined(objective: Objective, point: Point, curvature: DenseCurvature) -> Po
         theta = objective.region.clip(theta - step)
         loss = data.scale * loss + value + objective.region.l1_value(theta)
         # A custom squared loss may have an offset that `loss` leaves out.
-        agrees = abs(loss - point.loss) <= 1000 * objective.resolution(point, curvature)[0]
+        agrees = abs(loss - point.loss) <= _SAME_LOSS * objective.resolution(point, curvature)[0]
         point = Point(theta, loss if agrees else point.loss, gradient)
         if length > previous / 2 or (np.abs(step) <= worth * np.abs(theta) * 10).all():
             break

@@ -22,6 +22,7 @@ _MOST_SCANNED = 8  # unknown parameters, for a scan of magnitudes
 _MOST_RESCALED = 3
 _SUBSETS = 100  # finds one free of outliers if they are a third of the rows, with 7 parameters
 _FEWEST_REDRAWN = 3  # unknown parameters
+_FENCE = 3.5  # interquartile ranges from the middle: Tukey's outer fence
 _FINALISTS = 5
 _TIE = 1e-6  # relative, between the losses after short runs
 _ZERO_LOSS = 1e-20  # of the loss of a model that explains nothing
@@ -66,9 +67,9 @@ def _robust_starts(pilot: Objective, start: Array) -> Iterator[Array]:
             yield _linear_fit(squares.estimated_from(subset))
         return
     low, high = np.quantile(rows.columns[-1], [0.25, 0.75], axis=0)
-    fenced = np.clip(rows.columns[-1], low - 3 * (high - low), high + 3 * (high - low))  # Tukey's
-    if (fenced != rows.columns[-1]).any():
-        kept = (fenced == rows.columns[-1]).reshape(rows.length, -1).all(axis=1)
+    is_inside = np.abs(rows.columns[-1] - (low + high) / 2) <= _FENCE * (high - low)
+    kept = is_inside.reshape(rows.length, -1).all(axis=1)
+    if not kept.all():
         yield from _least_squares_starts(pilot.estimated_from(rows.take(kept)), start)[:_FINALISTS]
 
 

@@ -39,6 +39,30 @@ NOTES = {
     "michaelis-menten": ("The Michaelis–Menten curve", "y = a*x/(k + x)", {}, "index"),
 }
 
+SOFTMAX, CLASSES = "y = softmax(dot(W, x) + b)", {"loss": "cross_entropy"}
+ONE_LAYER = "a = tanh(dot(W1, x) + b1); y = softmax(dot(W2, a) + b2)"
+TWO_LAYERS = "a1 = tanh(dot(W1, x) + b1); a2 = sigmoid(dot(W2, a1) + b2); y = dot(w3, a2) + b3"
+IN_BOTH_FORMS = {
+    "softmax": ("Softmax regression", SOFTMAX, CLASSES),
+    "several-outputs": ("Least squares with several outputs", "(u, v) = dot(W, x) + b", {}),
+    "one-hidden-layer": ("Backpropagation through one hidden layer", ONE_LAYER, CLASSES),
+    "two-hidden-layers": (
+        "Backpropagation through two hidden layers",
+        TWO_LAYERS,
+        {"loss": "half_mse"},
+    ),
+    "normal-likelihood": ("The normal likelihood", "y = dot(theta, x)", {"likelihood": "normal"}),
+    "bernoulli-likelihood": (
+        "The Bernoulli likelihood",
+        "y = sigmoid(dot(theta, x))",
+        {"likelihood": "bernoulli"},
+    ),
+    "svm": ("The support vector machine", PLANE, {"loss": "hinge", "penalty": "lam*dot(w, w)"}),
+}
+for name, (title, formula, options) in IN_BOTH_FORMS.items():
+    NOTES[name] = (title, formula, options, "index")
+    NOTES[f"{name}-matrix"] = (f"{title}, in matrix form", formula, options, "matrix")
+
 
 def derivation(name):
     _, formula, options, form = NOTES[name]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from symgd.check import Report
     from symgd.fitting.binding import Bound
-    from symgd.fitting.program import Program
+    from symgd.fitting.compiled import CompiledModel
     from symgd.fitting.result import Fit
     from symgd.render.derivation import Derivation
 
@@ -27,25 +27,36 @@ class Model:
 
     Args:
         formula: The target, then the hypothesis. `dot(w, x)` stands for any number of features.
-        loss: mse, half_mse, sse, half_sse, mae, huber, logistic, poisson, or an expression in the
-            prediction and the target, such as "mean((h - y)^4)".
-        params: The parameters' names. By default, a b c k m w theta beta θ β with optional digits.
+            Earlier equations, each ended by ";", name intermediates such as a hidden layer.
+        loss: mse (the default), half_mse, sse, half_sse, mae, huber, quantile, logistic, hinge,
+            cross_entropy, poisson, or an expression such as "mean((h - y)^4)".
+        likelihood: In place of a loss: normal, bernoulli, poisson, negative_binomial, gamma, or
+            one row's density, such as "h^y*(1 - h)^(1 - y)".
+        params: The parameters' names. By default, a b c k m w theta beta θ β, and W Theta Θ in a
+            dot, with optional digits.
         penalty: Added to the loss as written, such as "lam*dot(w, w)".
         constants: Values for names that stay symbolic in derivations, such as {"lam": 0.1}.
-        weights: The column of row weights. A row of weight 2 counts as two rows.
+        weights: How precise each row is: a column, or an expression such as "1/s^2".
+        counts: How many observations each row stands for.
+        sizes: The lengths of hidden layers, such as {"a": 16}.
     """
 
     def __init__(
         self,
         formula: Any,
         *,
-        loss: Any = "mse",
+        loss: Any = None,
+        likelihood: Any = None,
         params: Any = None,
         penalty: Any = None,
         constants: Mapping[Any, float] | None = None,
         weights: Any = None,
+        counts: Any = None,
+        sizes: Mapping[Any, int] | None = None,
     ):
-        self.spec = specify(formula, loss, params, penalty, constants, weights)
+        self.spec = specify(
+            formula, loss, params, penalty, constants, weights, counts, likelihood, sizes
+        )
 
     @property
     def params(self) -> tuple[str, ...]:
@@ -79,16 +90,18 @@ class Model:
         return check_claims(self.spec, claims)
 
     @cached_property
-    def _program(self) -> Program:
-        from symgd.fitting.program import Program
+    def _compiled(self) -> CompiledModel:
+        from symgd.fitting.compiled import CompiledModel
 
-        return Program(self.spec)
+        return CompiledModel(self.spec)
 
-    def bind(self, data: Any, *, features: Any = None, missing: str = "error") -> Bound:
+    def bind(
+        self, data: Any, *, features: Any = None, categorical: Any = None, missing: str = "error"
+    ) -> Bound:
         """The loss, gradient and update on this data, as functions of a flat parameter vector."""
         from symgd.fitting.binding import Bound
 
-        bound = Bound(self._program, data, features, missing)
+        bound = Bound(self._compiled, data, features, missing, categorical=categorical)
         bound.verify()
         return bound
 
@@ -105,9 +118,11 @@ class Model:
         shuffle: bool = True,
         seed: int | None = 0,
         features: Any = None,
+        categorical: Any = None,
         fixed: Mapping[Any, Any] | None = None,
         bounds: Mapping[Any, Any] | None = None,
         missing: str = "error",
+        errors: str | None = None,
         record: str = "epoch",
         callback: Callable[[int, dict[str, Any], float], object] | None = None,
     ) -> Fit:
@@ -125,9 +140,12 @@ class Model:
             start: Starting values by name.
             shuffle: Whether batches visit the rows in a new order each epoch, drawn from `seed`.
             features: The columns of x in dot(w, x); a dict by name for several dots.
+            categorical: Columns of codes to take as categories.
             fixed: Values at which to hold parameters.
             bounds: (lower, upper) by name, with None for no limit.
             missing: "error", or "drop" to leave out rows with a missing value.
+            errors: The kind of standard errors: "model", "robust" (the HC0 sandwich), or
+                "absolute" if the weights are exactly 1/σ².
             record: Keep history for each "epoch" or each "update".
             callback: Called as callback(epoch, params, loss). Returning true stops the fit.
         """
@@ -138,8 +156,8 @@ class Model:
         settings = settings_from(
             method, learning_rate, epochs, batch_size, tol, shuffle, seed, record
         )
-        bound = Bound(self._program, data, features, missing, fixed, bounds)
-        return fit_bound(bound, settings, start, callback)
+        bound = Bound(self._compiled, data, features, missing, fixed, bounds, categorical)
+        return fit_bound(bound, settings, start, callback, errors)
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self.spec.arguments, self.spec.lengths

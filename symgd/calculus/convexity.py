@@ -7,8 +7,9 @@ from collections.abc import Mapping
 import sympy
 from sympy import Expr
 
-from symgd.calculus.rules import derivative
+from symgd.calculus.slopes import derivative
 from symgd.language import evaluated, sigmoid
+from symgd.language.functions import log_normal_cdf
 
 KINKS = (sympy.Abs, sympy.Max, sympy.Min, sympy.sign)
 
@@ -22,11 +23,19 @@ def is_convex(function: Expr, variable: Expr, signs: Mapping[Expr, Expr]) -> boo
         return False
     terms = sympy.Add.make_args(function)
     kinked = [t for t in terms if any(kink.has(variable) for kink in t.atoms(*KINKS))]
-    smooth = sympy.Add(*(term for term in terms if term not in kinked))
+    others = (term for term in terms if term not in kinked)
+    smooth = sympy.Add(*(term for term in others if not _is_probit_term(term, variable)))
     # A second derivative does not see a kink, so each must be shown to bend upwards.
     return all(_bends_up(term, variable) for term in kinked) and is_nonnegative(
         derivative(derivative(smooth, variable), variable)
     )
+
+
+def _is_probit_term(term: Expr, variable: Expr) -> bool:
+    """Whether it is −c·log Φ of a linear function. That is convex, as Φ is log-concave."""
+    factor, call = term.as_independent(variable, as_Add=False)
+    is_probit = isinstance(call, log_normal_cdf) and is_nonnegative(-factor)
+    return is_probit and not derivative(call.args[0], variable).has(variable)
 
 
 def _has_pole(function: Expr, variable: Expr) -> bool:

@@ -44,7 +44,12 @@ class IndexForm:
         shared: dict[Expr, Expr] = {}
         for variable in variables:
             workings.lemmas.clear()
-            if shared:
+            is_direct = not statement.is_inline and statement.term.has(
+                workings.rules(variable).symbol
+            )
+            if is_direct:  # the loss has it as well as, or instead of, the prediction
+                chain = workings.apply_rules(workings.start(statement.cost, variable))
+            elif shared:
                 ((first, line),) = shared.items()
                 chain = Chain(Pending(statement.cost, variable))
                 chain.then("chain rule, as above", self._for_another(line, first, variable))
@@ -66,7 +71,7 @@ class IndexForm:
             summand = mul(statement.weight, factor, carried)
             return tidy(statement.scaled(statement.over_rows(summand)))
 
-        joined = line(tidy.as_one_fraction(slope, statement.prediction))
+        joined = line(tidy.as_one_fraction(slope, statement.lead))
         chain.then("simplify", self._penalised(line(slope), variable))
         chain.then("common denominator", self._penalised(joined, variable))
         return joined
@@ -78,7 +83,7 @@ class IndexForm:
 
     def _penalised(self, rows: Expr, variable: Expr) -> Expr:
         if self.workings.rules(variable).varies(self.statement.penalty):
-            return add(rows, Pending(self.statement.penalty, variable))
+            return self.statement.penalised(rows, Pending(self.statement.penalty, variable))
         return rows
 
     def updates(self, partial: Partial) -> list[Expr]:
@@ -101,6 +106,6 @@ class IndexForm:
         stochastic = estimate(S.One, lambda summand: summand)
         minibatch = estimate(call(sympy.Abs, batch), lambda summand: Over(summand, row, batch))
         return [
-            self.workings.stepped(partial.variable, statement.rate, slope)
+            statement.stepped(partial.variable, slope, self.workings.tidy)
             for slope in (gradient, stochastic, minibatch)
         ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 import sympy
@@ -33,6 +34,10 @@ class Transposed(Operator):
     """(matrix)."""
 
 
+class SquaredNorm(Operator):
+    """(matrix): the sum of the squares of its entries."""
+
+
 class Inverse(Operator):
     """(matrix)."""
 
@@ -45,7 +50,7 @@ class Nabla(Operator):
 class Algebra:
     """Builds products with their plain numbers in front. `vectors` are the names of vectors."""
 
-    vectors: set[Expr]
+    vectors: Container[Expr]
     count: Expr  # of examples
 
     def is_vector(self, expression: Expr) -> bool:

@@ -10,6 +10,7 @@ import sympy
 from sympy import Expr, S
 
 from symgd.calculus.convexity import KINKS, is_convex
+from symgd.calculus.losses import properties_of
 from symgd.calculus.matrices import Nabla, Outer
 from symgd.calculus.penalty import ENTRY
 from symgd.calculus.rules import SUM_RULE
@@ -39,8 +40,9 @@ class MatrixForm:
         self.statement, self.algebra = statement, statement.algebra
         self.workings = Workings(statement.definitions, frozenset(statement.by_row))
         self.tidy, self.slope = self.workings.tidy, self.workings.slope
+        self._direct = Workings(statement.definitions, looks_through=False).slope
         self.loss_slope = self.slope(statement.term, statement.carrier)
-        self._joined = self.tidy.as_one_fraction(self.loss_slope, statement.prediction)
+        self._joined = self.tidy.as_one_fraction(self.loss_slope, statement.lead)
         self.cost = self._sum(statement.scaled(statement.row_total()), statement.penalty)
 
     def operator(self, expression: Expr, block: Block) -> Expr:
@@ -63,10 +65,10 @@ class MatrixForm:
         def tidied(slope: Callable[[Expr], Expr]) -> Expr:
             return self.tidy(add(*map(self._scaled, passed_back(slope)), penalty))
 
-        rows = add(*passed_back(partial(self._unsimplified, self.loss_slope)))
+        rows = add(*passed_back(partial(self._with_direct, self.loss_slope)))
         chain.then("chain rule", self._sum(self._scaled(rows), penalty))
         if self._joined != self.loss_slope:
-            chain.then("common denominator", tidied(partial(self._unsimplified, self._joined)))
+            chain.then("common denominator", tidied(partial(self._with_direct, self._joined)))
         return chain.then("simplify", tidied(self._row_slope))
 
     def hessian(self, block: Block) -> Expr:
@@ -123,17 +125,19 @@ class MatrixForm:
     def is_convex(self) -> bool:
         """Each row's loss is convex in its Xθ, and the penalty adds up convex functions."""
         statement = self.statement
-        signs = {name: sympy.Dummy(nonnegative=True) for name in self.assumed_nonnegative()}
+        # Convexity for positive values carries over to zero.
+        signs = {name: sympy.Dummy(positive=True) for name in self.assumed_nonnegative()}
         signs[statement.count] = sympy.Dummy(positive=True)
-        if statement.spec.loss.name == "poisson":
-            signs[statement.spec.target] = sympy.Dummy(nonnegative=True)
+        if statement.spec.target.is_Symbol:
+            signs[statement.spec.target] = properties_of(statement.spec).any_target
         block, *others = statement.blocks
         if others or len(block.inputs) > 1 or not self._is_separable():
             return False
         (z,) = self._inputs(block)
         row = stabilised(evaluated(mul(statement.spec.loss.factor, self._opened(statement.term))))
-        functions = [(row, z), (statement.penalty, z)]
-        functions += [(mul(self._outer_slope(p), p.summand), ENTRY) for p in statement.parts]
+        penalties = [(statement.penalty, z)]
+        penalties += [(mul(self._outer_slope(p), p.summand), ENTRY) for p in statement.parts]
+        functions = [(row, z), *((mul(S(statement.sign), f), by) for f, by in penalties)]
         return all(is_convex(function, variable, signs) for function, variable in functions)
 
     def _is_separable(self) -> bool:
@@ -166,8 +170,16 @@ class MatrixForm:
     def _unsimplified(self, loss_slope: Expr, z: Expr) -> Expr:
         return mul(self.statement.weight, loss_slope, self.slope(self.statement.carrier, z))
 
+    def _with_direct(self, loss_slope: Expr, z: Expr) -> Expr:
+        """With the slope of a loss that holds the parameter itself, as a likelihood its scale."""
+        statement, through = self.statement, self._unsimplified(loss_slope, z)
+        if not statement.term.has(z):
+            return through
+        direct = mul(statement.weight, self._direct(statement.term, z))
+        return direct if 0 in factors_of(through) else add(through, direct)
+
     def _row_slope(self, z: Expr) -> Expr:
-        return self.tidy(self._unsimplified(self._joined, z))
+        return self.tidy(self._with_direct(self._joined, z))
 
     def _row_curvature(self, z: Expr, other: Expr) -> Expr:
         if not self.loss_slope.has(sympy.Piecewise):

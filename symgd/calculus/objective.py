@@ -1,9 +1,9 @@
-"""Every model as one objective, small enough for SymPy whatever the number of features.
+"""A model's program as it is computed: in stable forms, and split for the descent.
 
-    J = factor · (mean or sum over rows of) row_loss(core(z₁ … z_k, data), y) + penalty
+    J = factor · (mean or sum over rows of) loss(link(core), y) + penalty
 
-Each predictor z is linear in its parameters, so ∂J/∂θ_j needs only ∂row_loss/∂core, ∂core/∂z
-and the coefficient of θ_j in z.
+The parameters reach a row only through its predictors: each contraction, and each parameter that a
+map uses directly. So the descent needs just the row's slopes in those.
 """
 
 from __future__ import annotations
@@ -13,107 +13,193 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import sympy
+from sympy import Expr, S
 
-from symgd.calculus.convexity import is_convex
-from symgd.calculus.rules import derivative
+from symgd.calculus.build import program_of
+from symgd.calculus.convexity import KINKS, is_convex
+from symgd.calculus.losses import LossProperties, properties_of
+from symgd.calculus.program import ROW_LOSS, Contraction, LogSumExp, Map, Program, Term
+from symgd.calculus.reverse import Gradient, gradient
+from symgd.calculus.slopes import derivative
 from symgd.calculus.stable import defined_at_zero_base, defined_where_level, smoothed, stabilised
-from symgd.calculus.written import factors_of, terms_of
 from symgd.errors import SymgdError
-from symgd.language import PREDICTION, TARGET, Dot, Specification, evaluated, sigmoid
+from symgd.language import PREDICTION, TARGET, Specification, Total, evaluated, sigmoid, softmax
+from symgd.language.expressions import symbol
+from symgd.language.functions import normal_cdf
 
 MAX_PREDICTORS = 200
+_LARGEST_OPENED = 200  # operations in a prediction whose names are written out to find its link
 
 CORE = sympy.Dummy("core", real=True)
-RESIDUAL = sympy.Dummy("residual", real=True)  # CORE − TARGET
-
-
-@dataclass(frozen=True)
-class Term:
-    """A parameter times its coefficient: data as written, or the vector in a dot."""
-
-    parameter: str
-    coefficient: sympy.Expr
-    is_dot: bool = False
-
-    @property
-    def column(self) -> sympy.Expr:
-        """The coefficient as it is computed."""
-        return (
-            stabilised(evaluated(self.coefficient)) if self.coefficient.args else self.coefficient
-        )
-
-
-@dataclass(frozen=True)
-class Predictor:
-    """A sum of terms. It may be one bare parameter, which is then the same for all rows."""
-
-    symbol: sympy.Dummy
-    terms: tuple[Term, ...]
-
-    @property
-    def is_bare(self) -> bool:
-        return len(self.terms) == 1 and self.terms[0].coefficient == 1
+RESIDUAL = sympy.Dummy("residual", real=True)  # core − TARGET
 
 
 @dataclass(frozen=True)
 class SymbolicObjective:
-    """The sum over rows, in stable forms. The penalty is in `calculus.penalty`."""
+    """The sum over rows. The penalty is in `calculus.penalty`."""
 
-    predictors: tuple[Predictor, ...]
-    core: sympy.Expr  # in the predictors' symbols, scalar data and constants
-    link: sympy.Expr  # the prediction from CORE: a sigmoid or exp that the loss undoes, or CORE
-    row_loss: sympy.Expr  # in RESIDUAL where that is enough, else in CORE and TARGET
+    forward: Program  # as far as the core and the target
+    predictors: tuple[Contraction, ...]  # a bare parameter is one of its own, by its own name
+    core: Expr  # the name that the loss meets
+    link: Expr  # the prediction from the core: a function that the loss undoes, or the core
+    row_loss: Expr  # in RESIDUAL where that is enough, else in the core and TARGET
+    any_target: Expr = TARGET  # ranges over the targets that the loss allows
 
     @property
-    def loss_variable(self) -> sympy.Dummy:
-        return RESIDUAL if self.row_loss.has(RESIDUAL) else CORE
+    def residual(self) -> Map:
+        return Map(RESIDUAL, self.core - TARGET)
 
     @cached_property
-    def loss_slope(self) -> sympy.Expr:
-        """∂row_loss/∂core."""
-        return derivative(self.row_loss, self.loss_variable)
+    def program(self) -> Program:
+        return self.forward.then(self.residual, Map(ROW_LOSS, self.row_loss))
 
     @cached_property
-    def loss_curvature(self) -> sympy.Expr:
+    def gradient(self) -> Gradient:
+        """Each row's slopes of its loss."""
+        return self.reversed(self.program, {ROW_LOSS: S.One})
+
+    @cached_property
+    def loss_gradient(self) -> Gradient:
+        """The same, but only as far back as the outputs."""
+        return self.reversed(self.program, {ROW_LOSS: S.One}, self.outputs)
+
+    def reversed(
+        self, program: Program, seeds: dict[Expr, Expr], inputs: tuple[Expr, ...] | None = None
+    ) -> Gradient:
+        def slope(function: Expr, variable: Expr) -> Expr:
+            varying = function.free_symbols & program.varying
+            return defined_where_level(slope_of(function, variable), function, varying)
+
+        return gradient(program, seeds, slope, evaluated, inputs)
+
+    @cached_property
+    def outputs(self) -> tuple[Expr, ...]:
+        """What the loss reads: the core, then such things as a likelihood's own parameters."""
+        others = (self.row_loss.free_symbols & self.forward.varying) - {self.core}
+        return (self.core, *sorted(others, key=str))
+
+    @cached_property
+    def row_data(self) -> list[Expr]:
+        """The data, constants and names made of them that the maps with parameters read."""
+        program = self.program
+        steps = (s for s in program.needed_for([ROW_LOSS]) if s.name in program.varying)
+        read = set().union(*(step.inputs for step in steps if isinstance(step, Map)))
+        return sorted(read - program.varying, key=str)
+
+    @cached_property
+    def layers(self) -> tuple[tuple[int, Term], ...]:
+        """The terms that weigh an earlier layer, each with the number of its predictor."""
+        terms = ((n, term) for n, step in enumerate(self.predictors) for term in step.terms)
+        return tuple((number, term) for number, term in terms if self.forward.is_layer(term))
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether the loss reads one number a row, and no step makes a vector."""
+        names = {name for step in self.forward.steps for name in (step.name, *step.inputs)}
+        vectors = self.forward.varying & names & self.forward.shapes.keys()
+        return len(self.outputs) == 1 and not vectors
+
+    @property
+    def has_link(self) -> bool:
+        return bool(self.link != self.core)
+
+    @property
+    def loss_variable(self) -> Expr:
+        return RESIDUAL if self.row_loss.has(RESIDUAL) else self.core
+
+    @property
+    def entry_loss(self) -> Expr:
+        """The loss of one output, unless softmax ties them together."""
+        return self.row_loss.args[0] if isinstance(self.row_loss, Total) else self.row_loss
+
+    @cached_property
+    def loss_slope(self) -> Expr:
+        return derivative(self.entry_loss, self.loss_variable)
+
+    @cached_property
+    def loss_curvature(self) -> Expr:
         return derivative(self.loss_slope, self.loss_variable)
-
-    @cached_property
-    def core_slopes(self) -> tuple[sympy.Expr, ...]:
-        """∂core/∂z for each predictor."""
-        symbols = [predictor.symbol for predictor in self.predictors]
-        return tuple(
-            defined_where_level(slope_of(self.core, z), self.core, set(symbols)) for z in symbols
-        )
 
     @cached_property
     def is_squared(self) -> bool:
         """Whether the row loss is a quadratic in the core, the same for every row."""
-        is_polynomial = self.row_loss.is_polynomial(self.loss_variable)
-        return bool(is_polynomial and self.loss_curvature.is_number and self.loss_curvature != 0)
+        if self.outputs[1:] or not self.entry_loss.is_polynomial(self.loss_variable):
+            return False
+        return bool(self.loss_curvature.is_number and self.loss_curvature != 0)
 
-    def has_convex_loss(self, factor: float, constants: Mapping[sympy.Symbol, float]) -> bool:
+    def has_convex_loss(self, factor: float, constants: Mapping[Expr, float]) -> bool:
         """Whether `factor` times the row loss is proved convex in the core, for any target."""
-        loss = self.row_loss.xreplace(constants) if constants else self.row_loss
-        return _is_convex(loss, self.loss_variable, factor < 0)
+        if self.outputs[1:]:
+            return False
+        if isinstance(self.link, softmax):
+            weight = self.row_loss.coeff(LogSumExp(self.core))
+            return bool(weight.is_number and weight * factor > 0)
+        loss = self.entry_loss.xreplace({**constants, self.loss_variable: CORE})
+        return _is_convex(loss, self.any_target, factor < 0)
 
     @cached_property
-    def nonlinear_parameters(self) -> frozenset[str]:
+    def has_kinked_loss(self) -> bool:
+        """Whether the loss's slope jumps, as that of |r| does, but not that of max(0, r)²."""
+        if isinstance(self.entry_loss, sympy.Piecewise):  # the Huber loss
+            return False
+        powers = (
+            power for power in self.entry_loss.atoms(sympy.Pow) if (power.exp - 1).is_positive
+        )
+        rest = self.entry_loss.xreplace(dict.fromkeys(powers, sympy.Dummy()))
+        return any(kink.has(*self.outputs, RESIDUAL) for kink in rest.atoms(*KINKS))
+
+    @cached_property
+    def has_additive_noise(self) -> bool:
+        """Whether the loss is the same function of the residual in every row, and lowest at 0."""
+        others = self.row_loss.free_symbols & {*self.forward.step_of, *self.forward.data}
+        mirrored = self.entry_loss.xreplace({RESIDUAL: -RESIDUAL})
+        return self.loss_variable == RESIDUAL and not others and mirrored == self.entry_loss
+
+    @cached_property
+    def is_gaussian(self) -> bool:
+        """Whether the loss is a quadratic in the core, though perhaps with a scale to fit."""
+        return bool(self.entry_loss.is_polynomial(RESIDUAL)) and not self.loss_curvature.has(
+            RESIDUAL
+        )
+
+    @cached_property
+    def core_gradient(self) -> Gradient:
+        """Each row's slopes of its core, or of the sum of the core's entries."""
+        return self.reversed(self.forward, {self.core: S.One})
+
+    @cached_property
+    def nonlinear_parameters(self) -> frozenset[Expr]:
         """With these held still, the core is linear in the other parameters."""
-        linear: set[sympy.Dummy] = set()
-        names: set[str] = set()
-        for predictor, slope in zip(self.predictors, self.core_slopes, strict=True):
-            is_flat = slope == 0 or self.core.has(sympy.sign)
-            if not is_flat and slope.free_symbols.isdisjoint({predictor.symbol, *linear}):
-                linear.add(predictor.symbol)
+        program, slopes = self.core_gradient.program, self.core_gradient.slopes
+        if self.layers:
+            return frozenset(program.parameters)
+        maps = [step for step in program.needed_for([self.core]) if isinstance(step, Map)]
+        has_jumps = any(step.value.has(sympy.sign) for step in maps)
+        used = program.sources(self.core)
+        linear: set[Expr] = set()
+        names: set[Expr] = set()
+        for predictor in (predictor for predictor in self.predictors if predictor.name in used):
+            slope = slopes.get(predictor.name, S.Zero)
+            inputs = program.sources(slope)
+            if slope != 0 and not has_jumps and inputs.isdisjoint({predictor.name, *linear}):
+                linear.add(predictor.name)
             else:
                 names.update(term.parameter for term in predictor.terms)
         return frozenset(names)
 
     @cached_property
+    def loss_parameters(self) -> frozenset[Expr]:
+        """Those that only the loss uses, such as a likelihood's scale."""
+        used = self.forward.sources(self.core)
+        terms = (term for step in self.predictors if step.name in used for term in step.terms)
+        return frozenset(self.forward.parameters) - {term.parameter for term in terms}
+
+    @cached_property
     def roles(self) -> tuple[str, ...]:
         """How each predictor meets the data: "position" (x − z), "rate" (z·x) or "width" (x/z)."""
-        roles = dict.fromkeys((predictor.symbol for predictor in self.predictors), "")
-        for node in sympy.preorder_traversal(self.core):
+        roles = dict.fromkeys((predictor.name for predictor in self.predictors), "")
+        maps = (step.value for step in self.forward.steps if isinstance(step, Map))
+        for node in (node for value in maps for node in sympy.preorder_traversal(value)):
             if (node.is_Add or node.is_Mul) and node.free_symbols - roles.keys():
                 for part in node.args:
                     base, power = part.as_coeff_Mul()[1].as_base_exp()
@@ -124,123 +210,156 @@ class SymbolicObjective:
         return tuple(roles.values())
 
     @property
-    def phases(self) -> list[sympy.Expr]:
+    def phases(self) -> list[Expr]:
         """The arguments of the core's sines and cosines that hold parameters."""
-        symbols = [predictor.symbol for predictor in self.predictors]
-        calls = sympy.ordered(self.core.atoms(sympy.sin, sympy.cos))
-        return list(dict.fromkeys(call.args[0] for call in calls if call.has(*symbols)))
+        maps = (step for step in self.forward.needed_for([self.core]) if isinstance(step, Map))
+        calls = sympy.ordered({call for m in maps for call in m.value.atoms(sympy.sin, sympy.cos)})
+        phases = (call.args[0] for call in calls if self.forward.varying & call.free_symbols)
+        return [phase for phase in dict.fromkeys(phases) if not self.forward.axis_of(phase)]
 
     @cached_property
     def smooth(self) -> SymbolicObjective:
         """This objective with its kinks rounded off; itself if it has none."""
-        symbols = {predictor.symbol for predictor in self.predictors}
-        core = smoothed(self.core, symbols, roots=False)
-        row_loss = smoothed(self.row_loss, {CORE, RESIDUAL}, roots=False)
-        unchanged = (core, row_loss) == (self.core, self.row_loss)
-        return self if unchanged else replace(self, core=core, row_loss=row_loss)
+        varying = set(self.program.varying)
+        steps = tuple(
+            Map(s.name, smoothed(s.value, varying, roots=False)) if isinstance(s, Map) else s
+            for s in self.forward.steps
+        )
+        row_loss = smoothed(self.entry_loss, varying, roots=False)
+        if (steps, row_loss) == (self.forward.steps, self.entry_loss):
+            return self
+        row_loss = self.row_loss.xreplace({self.entry_loss: row_loss})
+        return replace(self, forward=replace(self.forward, steps=steps), row_loss=row_loss)
 
     @cached_property
     def least_squares(self) -> SymbolicObjective:
         """The same hypothesis under the squared loss."""
-        core = self.link.xreplace({CORE: self.core})
-        return SymbolicObjective(self.predictors, core, CORE, RESIDUAL**2)
+        forward, core = self.forward, self.core
+        if self.has_link:
+            core = sympy.Dummy("prediction", real=True)
+            forward = forward.then(Map(core, self.link))
+        row_loss = Total(RESIDUAL**2) if forward.axis_of(core) else RESIDUAL**2
+        return SymbolicObjective(forward, self.predictors, core, core, row_loss)
 
 
 @lru_cache(maxsize=64)
-def _is_convex(loss: sympy.Expr, variable: sympy.Dummy, is_negated: bool) -> bool:
-    return is_convex(-loss if is_negated else loss, variable, {})
+def _is_convex(loss: Expr, any_target: Expr, is_negated: bool) -> bool:
+    return is_convex(-loss if is_negated else loss, CORE, {TARGET: any_target})
 
 
-def slope_of(function: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:
+def slope_of(function: Expr, variable: Expr) -> Expr:
     """The derivative as it is computed."""
     return defined_at_zero_base(derivative(function, variable), function)
 
 
+def computed(value: Expr) -> Expr:
+    """An expression as written, in the form that is run."""
+    return stabilised(evaluated(value)) if value.args else value
+
+
 def objective_of(spec: Specification) -> SymbolicObjective:
-    gatherer = _Gatherer(frozenset(spec.params))
-    core = stabilised(gatherer.gather(spec.hypothesis))
-    term, link = evaluated(spec.loss.term), CORE
-    undoes_link = any(
-        call.has(PREDICTION) for call in term.atoms(sympy.log) if call.args[0].is_Symbol
+    written = program_of(spec)
+    *steps, loss = (
+        Map(step.name, computed(step.value)) if isinstance(step, Map) else step
+        for step in written.steps
     )
-    if undoes_link:
-        link, core = _split_link(
-            core, [p.symbol for p in gatherer.predictors.values()], spec.loss.name
+    forward = replace(written, steps=tuple(steps))
+    bare = (Contraction(name, (Term(name, S.One),)) for name in written.bare_parameters)
+    predictors = (*written.contractions, *bare)
+    if len(predictors) > MAX_PREDICTORS:
+        raise SymgdError(
+            f"The formula has more than {MAX_PREDICTORS} parts that cannot be gathered "
+            "into sums such as w1*x1 + w2*x2. Use fewer nonlinear terms."
         )
+    assert isinstance(loss, Map)
+    term = loss.value.args[0] if spec.output_axis else loss.value
+    properties = properties_of(spec)
+    link, core = _split_link(forward, term, properties)
+    if not core.is_Symbol or core not in forward.varying:
+        forward, core = forward.then(Map(CORE, core)), CORE
+    link = link.xreplace({CORE: core})
+    if isinstance(link, softmax):
+        return SymbolicObjective(forward, predictors, core, link, _softmax_loss(term, core))
     row_loss = stabilised(term.xreplace({PREDICTION: link}))
-    by_residual = row_loss.xreplace({CORE: RESIDUAL + TARGET})
-    if link == CORE and not by_residual.has(TARGET):
+    by_residual = row_loss.xreplace({core: RESIDUAL + TARGET})
+    if link == core and not by_residual.has(TARGET):
         row_loss = by_residual
-    return SymbolicObjective(tuple(gatherer.predictors.values()), core, link, row_loss)
+    row_loss = Total(row_loss) if spec.output_axis else row_loss
+    return SymbolicObjective(forward, predictors, core, link, row_loss, properties.any_target)
 
 
-def _split_link(
-    prediction: sympy.Expr, predictors: list[sympy.Dummy], loss: str
-) -> tuple[sympy.Expr, sympy.Expr]:
-    """The link, in CORE, and the core. The loss is stable and convex in the core of these links."""
-    if isinstance(prediction, sigmoid | sympy.exp):
+def _split_link(program: Program, term: Expr, loss: LossProperties) -> tuple[Expr, Expr]:
+    """The link, in CORE, and the core. A loss in log h is stable in the core of these links."""
+    prediction: Expr = PREDICTION
+    while term.has(sympy.log(PREDICTION)) and sympy.count_ops(prediction) < _LARGEST_OPENED:
+        steps = (program.step_of.get(name) for name in prediction.free_symbols & program.varying)
+        if not (values := {step.name: step.value for step in steps if isinstance(step, Map)}):
+            break
+        prediction = stabilised(prediction.xreplace(values))
+        if (found := _link_of(prediction, program, loss)) is not None:
+            return found
+    return CORE, PREDICTION
+
+
+def _link_of(prediction: Expr, program: Program, loss: LossProperties) -> tuple[Expr, Expr] | None:
+    if isinstance(prediction, sigmoid | sympy.exp | normal_cdf | softmax):
         return prediction.func(CORE), prediction.args[0]
     complement = 1 - prediction
-    if isinstance(complement, sigmoid):
-        return sigmoid(CORE), -complement.args[0]
-    if (
-        loss == "logistic"
-        and isinstance(complement, sympy.exp)
-        and isinstance(-complement.args[0], sympy.exp)
-    ):
+    if isinstance(complement, sigmoid | normal_cdf):
+        return complement.func(CORE), -complement.args[0]
+    if isinstance(complement, sympy.exp) and isinstance(-complement.args[0], sympy.exp):
         return 1 - sympy.exp(-sympy.exp(CORE)), (-complement.args[0]).args[0]
-    exposure, rate = prediction.as_independent(*predictors, as_Add=False)
-    if loss == "poisson" and isinstance(rate, sympy.exp):
+    exposure, rate = prediction.as_independent(*program.varying, as_Add=False)
+    if isinstance(rate, sympy.exp) and not loss.is_binary:
         return sympy.exp(CORE), rate.args[0] + sympy.log(exposure)
-    return CORE, prediction
+    return None
 
 
-class _Gatherer:
-    """Replaces the linear parts of a hypothesis by predictors."""
+def _softmax_loss(term: Expr, scores: Expr) -> Expr:
+    """With log h as z − log Σ exp z, which is finite however sure the model is."""
+    weight = term / (TARGET * sympy.log(PREDICTION))
+    if weight.is_number:
+        return weight * (Total(TARGET * scores) - LogSumExp(scores))  # as y adds up to 1
+    values = {sympy.log(PREDICTION): scores - LogSumExp(scores), PREDICTION: softmax(scores)}
+    return Total(term.xreplace(values))
 
-    def __init__(self, parameters: frozenset[str]):
-        self.parameters = parameters
-        self.predictors: dict[tuple[Term, ...], Predictor] = {}
 
-    def gather(self, expression: sympy.Expr) -> sympy.Expr:
-        if expression.is_Add:
-            found = [(part, self._term(part)) for part in terms_of(expression)]
-            terms = tuple(term for _, term in found if term)
-            # A lone k*x stays outside, where SymPy can cancel it: (k*x)^b has a slope at x = 0.
-            if len(terms) > 1:
-                others = (self.gather(part) for part, term in found if not term)
-                return sympy.Add(self._predictor(terms), *others)
-        elif (expression.is_Symbol or isinstance(expression, Dot)) and (
-            term := self._term(expression)
-        ):
-            return self._predictor((term,))
-        if not expression.args:
-            return expression
-        return expression.func(*map(self.gather, expression.args))
+def refusal(spec: Specification, objective: SymbolicObjective | None = None) -> str | None:
+    """Why the loss is not one to minimise, if it plainly is not."""
+    if spec.loss.name != "custom" or spec.loss.density is not None:
+        return None
+    objective = objective or objective_of(spec)
+    if isinstance(objective.link, softmax):
+        bend = -derivative(evaluated(spec.loss.term), PREDICTION).subs({PREDICTION: 0.5, TARGET: 1})
+        bend = bend if spec.loss.term.has(sympy.log(PREDICTION)) else S.Zero
+    elif objective.has_link or objective.is_squared:
+        bend = objective.loss_curvature.subs({objective.core: 0, TARGET: 1})
+    else:
+        return None
+    values = {symbol(n): 1 if value is None else value for n, value in spec.constants.items()}
+    if not (bend * spec.loss.factor).subs(values).evalf().is_negative:
+        return None
+    return (
+        "This loss is lower for worse predictions. Put a minus sign in front of it. To maximise a "
+        "likelihood, give one row's density as likelihood= (--likelihood)."
+    )
 
-    def _predictor(self, terms: tuple[Term, ...]) -> sympy.Dummy:
-        if terms not in self.predictors:
-            if len(self.predictors) == MAX_PREDICTORS:
-                raise SymgdError(
-                    f"The formula has more than {MAX_PREDICTORS} parts that cannot be gathered "
-                    "into sums such as w1*x1 + w2*x2. Use fewer nonlinear terms."
-                )
-            symbol = sympy.Dummy(f"z{len(self.predictors)}", real=True)
-            self.predictors[terms] = Predictor(symbol, terms)
-        return self.predictors[terms].symbol
 
-    def _has_parameter(self, expression: sympy.Expr) -> bool:
-        if expression.is_Symbol:
-            return expression.name in self.parameters
-        return any(map(self._has_parameter, expression.args))
+def shift_free_parameters(spec: Specification) -> list[str]:
+    """Those to which a number can be added for every class, with no change to softmax."""
+    program = program_of(spec)
 
-    def _term(self, expression: sympy.Expr) -> Term | None:
-        if isinstance(expression, Dot):
-            return Term(expression.args[0].name, expression.args[1], is_dot=True)
-        factors = factors_of(expression)
-        varying = [factor for factor in factors if self._has_parameter(factor)]
-        if len(varying) != 1 or not varying[0].is_Symbol:
-            return None
-        others = [factor for factor in factors if factor is not varying[0]]
-        coefficient = others[0] if len(others) == 1 else sympy.Mul(*others, evaluate=False)
-        return Term(varying[0].name, coefficient)
+    def is_free(name: Expr) -> bool:
+        users = [step for step in program.steps if name in step.inputs]
+        is_vector = name in program.shapes
+        return is_vector and all(isinstance(user, Map) and passes(user, name) for user in users)
+
+    def passes(user: Map, name: Expr) -> bool:
+        if isinstance(user.value, softmax):
+            return True
+        if user.name in (PREDICTION, ROW_LOSS):
+            return False
+        return not program.axis_of(derivative(evaluated(user.value), name)) and is_free(user.name)
+
+    tied = {t.parameter for s in program.contractions if not is_free(s.name) for t in s.terms}
+    return [p.name for p in program.parameters if p not in tied and is_free(p)]

@@ -1,15 +1,15 @@
-"""The named rules of differentiation. The steps a person reads and the code both come from here."""
+"""The named rules of differentiation, which expand one derivative into a textbook's lines."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 
 import sympy
 from sympy import Expr, S
 
-from symgd.calculus.stable import log_or_zero
+from symgd.calculus.slopes import derivative
 from symgd.calculus.written import (
     Entry,
     Over,
@@ -28,28 +28,20 @@ from symgd.calculus.written import (
     substituted,
     terms_of,
 )
-from symgd.language import evaluated, sigmoid, softplus
+from symgd.language import evaluated
 
 SUM_RULE = "sum rule"
 _SHORT_SUM = 4
 _LARGEST_EXPANDED = 20  # symbols in the condition of a case
 
-# f′(u) for each function f.
-_SLOPES: dict[type, Callable[[Expr], Expr]] = {
-    sympy.exp: lambda u: call(sympy.exp, u),
-    sympy.log: lambda u: power(u, -1),
-    log_or_zero: lambda u: power(u, -1),
-    sympy.Abs: lambda u: call(sympy.sign, u),
-    sympy.sin: lambda u: call(sympy.cos, u),
-    sympy.cos: lambda u: negated(call(sympy.sin, u)),
-    sympy.tan: lambda u: add(S.One, power(call(sympy.tan, u), 2)),
-    sympy.atan: lambda u: power(add(S.One, power(u, 2)), -1),
-    sympy.sinh: lambda u: call(sympy.cosh, u),
-    sympy.cosh: lambda u: call(sympy.sinh, u),
-    sympy.tanh: lambda u: minus(S.One, power(call(sympy.tanh, u), 2)),
-    sigmoid: lambda u: mul(sigmoid(u), minus(S.One, sigmoid(u))),
-    softplus: sigmoid,
-}
+_INNER = sympy.Dummy("inner", real=True)
+
+
+@cache
+def _slope_of_function(function: type) -> Expr:
+    """f′ from `sympy.diff`, with its brackets last, as in σ(u)(1 − σ(u))."""
+    slope = derivative(function(_INNER), _INNER)
+    return mul(*sorted(sympy.Mul.make_args(slope), key=lambda factor: bool(factor.is_Add)))
 
 
 class Dependence:
@@ -81,8 +73,8 @@ class Dependence:
 class Rules:
     """Differentiates by one variable, a rule at a time. What is left to do stays `Pending`."""
 
-    def __init__(self, variable: Expr, dependence: Dependence, quotients: bool = True):
-        self.variable, self.dependence, self.quotients = variable, dependence, quotients
+    def __init__(self, variable: Expr, dependence: Dependence):
+        self.variable, self.dependence = variable, dependence
         self.symbol = variable.args[0] if isinstance(variable, Entry) else variable
 
     def varies(self, expression: Expr) -> bool:
@@ -100,8 +92,11 @@ class Rules:
         if expression.is_Add:
             return SUM_RULE, self._sum(expression)
         if expression.is_Mul:
-            factors = [factor for factor in factors_of(expression) if factor != 1]
-            return self._product(factors) if factors[1:] else self.apply(factors[0])
+            parts = (part for factor in factors_of(expression) for part in self._divisors(factor))
+            factors = [factor for factor in parts if factor != 1]
+            if not factors[1:]:
+                return "constant-factor rule", self.pending(factors[0])
+            return self._product(factors)
         if expression.is_Pow:
             return self._power(expression)
         if isinstance(expression, Over):
@@ -113,11 +108,18 @@ class Rules:
             return "case by case", self._extreme(expression)
         if isinstance(expression, sympy.sign | sympy.Heaviside):
             return "flat beside the jump", S.Zero
-        if expression.func not in _SLOPES:  # SymPy's own rewriting brings in others, such as cot
-            return "chain rule", expression.diff(self.variable)
         (inner,) = expression.args
-        rule = f"derivative of {expression.func.__name__.lower()}"
-        return self._chain(rule, _SLOPES[expression.func](inner), inner)
+        rule = f"derivative of {expression.func.__name__.lower().replace('_', ' ')}"
+        outer = substituted(_slope_of_function(expression.func), {_INNER: inner})
+        return self._chain(rule, outer, inner)
+
+    def _divisors(self, factor: Expr) -> list[Expr]:
+        """1/(2σ²) as 1/2 and σ⁻², so that the constant comes out and the power rule serves."""
+        parts = factors_of(factor.base) if factor.is_Pow and factor.exp == -1 else []
+        if len(parts) < 2 or sum(map(self.varies, parts)) != 1:
+            return [factor]
+        powers = (part.args if part.is_Pow and part.exp.is_Integer else (part, 1) for part in parts)
+        return [power(base, -exponent) for base, exponent in powers]
 
     def linear_slope(self, expression: Expr) -> Expr | None:
         """The variable's coefficient, if each term that holds it is a plain multiple of it."""
@@ -160,7 +162,7 @@ class Rules:
             return "constant-factor rule", mul(*constant, self.pending(mul(*varying)))
         top = mul(*(factor for factor in factors if not is_divisor(factor)))
         bottom = mul(*(power(f.base, -f.exp) for f in factors if is_divisor(f)))
-        if self.quotients and top != 1 and bottom != 1:
+        if top != 1 and bottom != 1:
             cross = minus(self._times_slope([bottom], top), self._times_slope([top], bottom))
             return "quotient rule", mul(cross, power(bottom, -2))
         terms = (
@@ -206,23 +208,3 @@ def _lead(first: Expr, second: Expr) -> Expr:
     if second == 0 or first == 0 or size_of(difference) > _LARGEST_EXPANDED:
         return difference
     return min(difference, sympy.expand_mul(evaluated(difference)), key=size_of)
-
-
-def derivative(expression: Expr, variable: sympy.Symbol) -> Expr:
-    """The derivative in canonical form. A kink gives `sign` or cases, and its jump is left out."""
-    # The product rule does the quotient rule's work without squaring the whole denominator.
-    rules = Rules(variable, Dependence(), quotients=False)
-
-    @cache
-    def resolved(node: Expr) -> Expr:
-        if not isinstance(node, Pending):
-            return node.func(*map(resolved, node.args)) if node.args else node
-        inner = node.args[0]
-        if inner.is_Pow and inner.base.is_Mul and rules.varies(inner.base):
-            # The power rule as n·uⁿ·(u′/u): the x of (k·x)ⁿ cancels, so x = 0 is no pole.
-            base, exponent, whole = resolved(inner.base), resolved(inner.exp), resolved(inner)
-            by_base = exponent * resolved(rules.pending(base)) / base
-            return whole * (by_base + resolved(rules.pending(exponent)) * sympy.log(base))
-        return resolved(rules.apply(inner)[1])
-
-    return resolved(rules.pending(expression))

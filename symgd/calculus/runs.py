@@ -10,7 +10,6 @@ from statistics import multimode
 import sympy
 from sympy import Expr
 
-from symgd.calculus.letters import Letters, split
 from symgd.calculus.written import (
     Entry,
     Over,
@@ -25,6 +24,7 @@ from symgd.calculus.written import (
 )
 from symgd.language import Dot, Total
 from symgd.language.expressions import symbol
+from symgd.language.letters import Letters, split
 
 MOST_WRITTEN_OUT = 12
 

@@ -4,7 +4,17 @@ from __future__ import annotations
 
 import sympy
 
-from symgd.language import sigmoid, softplus
+from symgd.language.functions import (
+    factorial,
+    gamma,
+    gammaln,
+    log_cosh,
+    log_normal_cdf,
+    normal_cdf,
+    relu,
+    sigmoid,
+    softplus,
+)
 
 # How far `smoothed` rounds a kink off. At zero the expression is the original.
 SOFTNESS = sympy.Dummy("softness", positive=True)
@@ -44,12 +54,18 @@ def _stable_log(argument: sympy.Expr) -> sympy.Expr:
     if isinstance(complement := 1 - argument, sigmoid):
         return softplus(complement.args[0]) * -1
     if isinstance(argument, sympy.cosh):
-        return softplus(2 * argument.args[0]) - argument.args[0] - sympy.log(2)
+        return log_cosh(argument.args[0])
+    if isinstance(argument, normal_cdf):
+        return log_normal_cdf(argument.args[0])
+    if isinstance(complement, normal_cdf):
+        return log_normal_cdf(-complement.args[0])
     if isinstance(argument, sympy.exp):
         return argument.args[0]
     if (exponent := _exponent_beside_one(argument)) is not None:
         return softplus(exponent)
-    return sympy.log(argument)
+    if isinstance(argument, factorial):
+        return gammaln(argument.args[0] + 1)
+    return gammaln(*argument.args) if isinstance(argument, gamma) else sympy.log(argument)
 
 
 def _stable_power(base: sympy.Expr, power: sympy.Expr) -> sympy.Expr:
@@ -71,7 +87,7 @@ def _stable_product(*factors: sympy.Expr) -> sympy.Expr:
 
 def stabilised(expression: sympy.Expr) -> sympy.Expr:
     """The same function through sigmoid and softplus, which neither overflow nor give NaN."""
-    expression = expression.replace(sympy.Pow, _stable_power)
+    expression = expression.replace(relu, relu.definition).replace(sympy.Pow, _stable_power)
     if expression.has(sigmoid) and expression.has(sympy.exp):
         expression = expression.replace(sympy.Mul, _stable_product)
     expression = expression.replace(sympy.log, _stable_log)

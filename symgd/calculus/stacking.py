@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 import sympy
 from sympy import Expr, S
 
-from symgd.calculus.letters import is_letter, names_in, split
 from symgd.calculus.matrices import IDENTITY, Algebra, Times
 from symgd.calculus.penalty import ENTRY, Piece, Tally, pieces_of
 from symgd.calculus.runs import linear_term
@@ -18,12 +17,14 @@ from symgd.calculus.written import (
     factors_of,
     mul,
     nodes_of,
+    plus_first,
     rebuilt,
     substituted,
     terms_of,
 )
 from symgd.language import PREDICTION, Dot, Specification
 from symgd.language.expressions import symbol
+from symgd.language.letters import is_letter, split
 
 
 @dataclass
@@ -62,7 +63,7 @@ class MatrixStatement(Statement):
         self.hypothesis = self._multiplied_out(self.hypothesis)
         self._uses = Counter(nodes_of(self.hypothesis))
         self._matrices: dict[Expr, Expr] = {}
-        pieces = pieces_of(spec.penalty, spec.params)
+        pieces = pieces_of(spec.penalty, spec.params, self.sign)
         # Numbers that the penalty ties together, as in (a − b)², read best by their own names.
         tied = (t.parameters[0] for p in pieces if not p.is_separable for t in p.tallies)
         self._tied = set(map(symbol, tied)) - self.lengths.keys()
@@ -80,7 +81,8 @@ class MatrixStatement(Statement):
         terms = terms_of(hypothesis)
         self.inlined = {z: self.products[z] for z in terms if z in self.products and uses[z] == 1}
         is_used_once = Counter(nodes_of(spec.loss.term))[PREDICTION] == 1
-        if hypothesis in self.inlined and (is_used_once or self.carrier != self.prediction):
+        is_used_once = is_used_once or self.carrier != self.prediction
+        if hypothesis in self.inlined and is_used_once and self.sign > 0:
             self.inlined[self.prediction] = self.inlined[hypothesis]
         for part in self.parts:
             self.inlined[part.name] = self.algebra.total(part.at_entries(part.summand))
@@ -136,7 +138,7 @@ class MatrixStatement(Statement):
         stems = {split(parameter.name)[0] for parameter in columns}
         others = {split(p.name)[0] for p in self.parameters if p not in columns}
         own = {parameter.name for parameter in columns if parameter in self.lengths}
-        names = (split(name) for name in names_in(self.spec) if name not in own)
+        names = (split(name) for name in self.spec.names if name not in own)
         others.update(stem for stem, subscript in names if not subscript)
         if len(stems) == 1 and is_letter(*stems) and stems.isdisjoint(others):
             vector = sympy.Dummy(*stems)
@@ -171,7 +173,7 @@ class MatrixStatement(Statement):
         return name
 
     def _piece(self, piece: Piece) -> Expr:
-        outer = _plus_first(piece.outer)
+        outer = plus_first(piece.outer)
         return substituted(outer, {t.symbol: self._tally(t) for t in piece.tallies})
 
     def _tally(self, tally: Tally) -> Expr:
@@ -204,11 +206,3 @@ class MatrixStatement(Statement):
 
     def row_total(self) -> Expr:
         return self.algebra.total(mul(self.weight, self.term))
-
-
-def _plus_first(expression: Expr) -> Expr:
-    """a − b where SymPy has −b + a."""
-    parts = list(map(_plus_first, expression.args))
-    if expression.is_Add:
-        parts.sort(key=lambda term: bool(term.as_coeff_Mul()[0] < 0))
-    return rebuilt(expression, parts)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 
 import sympy
 from sympy import Expr, S
 
-from symgd.calculus.letters import Letters, names_in
 from symgd.calculus.runs import Runs, linear_term
 from symgd.calculus.written import (
     Entry,
     Over,
     add,
     factors_of,
+    is_divisor,
     minus,
     mul,
     negated,
@@ -27,9 +28,18 @@ from symgd.calculus.written import (
 )
 from symgd.language import PREDICTION, ROW_COUNT, TARGET, Dot, Specification, Total, sigmoid
 from symgd.language.expressions import symbol
+from symgd.language.letters import Letters
 
 _LARGEST_UNNAMED = 9  # symbols in an argument or a bracket
 _LARGEST_INLINE = 4  # symbols in a hypothesis that is written out inside the loss
+
+
+def _without_ones(value: Expr) -> Expr:
+    """1·u as u, but 1/u as it is."""
+    parts = list(map(_without_ones, value.args))
+    return (
+        mul(*parts) if value.is_Mul and not any(map(is_divisor, parts)) else rebuilt(value, parts)
+    )
 
 
 def _with_sigmoid(hypothesis: Expr) -> Expr:
@@ -50,38 +60,53 @@ class Statement:
 
     def __init__(self, spec: Specification):
         self.spec = spec
-        self.letters = letters = Letters(names_in(spec))
+        self.letters = letters = Letters(spec.names)
         self.row, self.count = letters.fresh("itsl"), letters.fresh("mnNM")
         self.count = ROW_COUNT if spec.counts_rows else self.count
         self.entry, self.inner = letters.fresh("jlqs"), letters.fresh("klqs")
-        self.cost, self.prediction = letters.fresh("JLCE"), letters.fresh("hfgp")
+        # A likelihood is climbed: its note has ℓ, less any penalty, where others have J = −ℓ.
+        self.sign = 1 if spec.loss.density is None else -1
+        is_plain_likelihood = self.sign < 0 and spec.penalty == 0
+        self.cost = letters.fresh(
+            "JLCE" if self.sign > 0 else "ℓQ" if is_plain_likelihood else "QF"
+        )
+        self.prediction = letters.fresh("hfgp")
+        self.factor = spec.loss.factor * self.sign if self.sign < 0 else spec.loss.factor
         self.rate, self.batch = letters.fresh("αηγρ"), letters.fresh("BAM")
-        self.hypothesis = _with_sigmoid(spec.hypothesis)
-        self.weight = symbol(spec.weights) if spec.weights else S.One
+        self.hypothesis = _with_sigmoid(_without_ones(spec.hypothesis))
+        self.weight = letters.fresh("vωuq") if spec.weight.args else spec.weight
         self.parameters = set(map(symbol, spec.params))
-        self.by_row = {self.prediction, *map(symbol, (*spec.features, *spec.targets))}
+        self.by_row = {self.prediction, *map(symbol, spec.data)}
         self.by_row |= self.weight.free_symbols
         self.definitions: dict[Expr, Expr] = {}
-        self.lengths = self._lengths()
+        self.axes = spec.axis_letters(letters)
+        self.lengths = {symbol(name): self.axes[axes[-1]] for name, axes in spec.shapes.items()}
         self.carrier = self.prediction  # the one name through which the loss meets the parameters
         self.penalty: Expr = S.Zero
         self.divisor = self.count if spec.loss.is_mean else S.One
-        if spec.weights and spec.loss.is_mean:
+        if spec.is_weighted and spec.loss.is_mean:
             self.divisor = letters.fresh("WVU")
 
-    def _lengths(self) -> dict[Expr, Expr]:
-        """A letter for each vector's length. Vectors that meet in a dot share it."""
-        groups: list[set[str]] = []
-        for pair in self.spec.dots:
-            met = [group for group in groups if not group.isdisjoint(pair)]
-            groups = [*(group for group in groups if group not in met), set(pair).union(*met)]
-        letters = [self.letters.fresh("ndpq") for _ in groups]
-        return {symbol(n): size for g, size in zip(groups, letters, strict=True) for n in g}
+    @property
+    def lead(self) -> Expr:
+        """What a difference starts with: h − y in a loss's slope, and y − h in a likelihood's."""
+        return self.prediction if self.sign > 0 else self.spec.target
+
+    def over_rows(self, summand: Expr) -> Expr:
+        return Over(summand, self.row, 1, self.count)
+
+    def penalised(self, rows: Expr, penalty: Expr) -> Expr:
+        return add(rows, penalty) if self.sign > 0 else minus(rows, penalty)
+
+    def stepped(self, variable: Expr, gradient: Expr, tidy: Callable[[Expr], Expr]) -> Expr:
+        """θ − α·gradient, or θ + α·gradient for a likelihood."""
+        step = tidy(mul(S(-self.sign), self.rate, tidy(gradient)))
+        return variable if step == 0 else add(variable, step)
 
     def scaled(self, total: Expr, divisor: Expr | None = None) -> Expr:
         """A sum over rows with the loss's factor, and the divisor of a mean, in front."""
         divisor = self.divisor if divisor is None else divisor
-        front = [*factors_of(self.spec.loss.factor), *([power(divisor, -1)] * (divisor != 1))]
+        front = [*factors_of(self.factor), *([power(divisor, -1)] * (divisor != 1))]
         return mul(*front, total)
 
     def row_loss(self, prediction: Expr) -> Expr:
@@ -150,11 +175,8 @@ class IndexStatement(Statement):
         if penalty != 0:
             self.penalty = self.letters.fresh("RPΩ")
             self.definitions[self.penalty] = penalty
-            total = add(total, self.penalty)
+            total = self.penalised(total, self.penalty)
         self.definitions[self.cost] = total
-
-    def over_rows(self, summand: Expr) -> Expr:
-        return Over(summand, self.row, 1, self.count)
 
     def indexed(self, expression: Expr) -> Expr:
         """With each dot and each penalty's sum written over its entries."""

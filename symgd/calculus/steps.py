@@ -21,12 +21,15 @@ from symgd.calculus.written import (
     mul,
     negated,
     nodes_of,
+    plus_first,
     power,
     rebuilt,
     rewritten,
     substituted,
 )
-from symgd.language import sigmoid, softplus
+from symgd.language.functions import normal_cdf, sigmoid, softplus
+
+_ARGUMENT = sympy.Dummy("argument", real=True)
 
 
 @dataclass
@@ -50,16 +53,27 @@ class Chain:
 
 
 class Workings:
-    """Differentiates expressions that use the names in `definitions`."""
+    """Differentiates expressions that use the names in `definitions`.
 
-    def __init__(self, definitions: Mapping[Expr, Expr], by_row: frozenset[Expr] = frozenset()):
-        self.definitions = definitions
-        self.dependence, self._direct = Dependence(definitions), Dependence()
+    Unless it `looks_through` them, each name is a variable of its own, as in one map of a program.
+    """
+
+    def __init__(
+        self,
+        definitions: Mapping[Expr, Expr],
+        by_row: frozenset[Expr] = frozenset(),
+        looks_through: bool = True,
+    ):
+        self.definitions = definitions if looks_through else {}
+        self.dependence, self._direct = Dependence(self.definitions), Dependence()
         self._by_row = by_row
         self._names = {value: name for name, value in definitions.items() if value.args}
         written = {node for value in definitions.values() for node in nodes_of(value)}
         self.tidy = Tidier(written, self.is_by_row, definitions)
         self.lemmas: dict[Expr, Chain] = {}  # the derivatives of names, as they were needed
+
+    def add_row_name(self, name: Expr) -> None:
+        self._by_row |= {name}
 
     def is_by_row(self, expression: Expr) -> bool:
         return not self._by_row.isdisjoint(self._direct.symbols(expression))
@@ -119,11 +133,6 @@ class Workings:
         """A derivative whose steps are not shown."""
         return self.finish(Chain(self.rules(variable).pending(expression))).result
 
-    def stepped(self, variable: Expr, rate: Expr, gradient: Expr) -> Expr:
-        """θ − α·gradient."""
-        step = self.tidy(mul(S.NegativeOne, rate, self.tidy(gradient)))
-        return variable if step == 0 else add(variable, step)
-
     def _name_for(self, node: Expr) -> Expr | None:
         return self._names.get(node) if isinstance(node, sympy.Function) else None
 
@@ -142,7 +151,12 @@ def _symbols(expression: Expr) -> Counter[Expr]:
 
 
 def written_out(function: type, argument: Expr) -> Expr:
-    """The definition of sigmoid or softplus."""
+    """The definition of a function that is kept whole."""
+    if function is normal_cdf:
+        scaled = mul(argument, power(sympy.sqrt(2), -1))
+        return mul(add(S.One, call(sympy.erf, scaled)), power(S(2), -1))
+    if function not in (sigmoid, softplus):
+        return plus_first(substituted(function.definition(_ARGUMENT), {_ARGUMENT: argument}))  # type: ignore[attr-defined]
     if function is softplus:
         return call(sympy.log, add(S.One, call(sympy.exp, argument)))
     return power(add(S.One, call(sympy.exp, negated(argument))), -1)

@@ -182,7 +182,7 @@ class Tidier:
 
     def _place(self, base: Expr, exponent: Expr) -> int:
         """The customary order: coefficients, other factors, calls, divisors, operators, cases."""
-        if isinstance(base, sympy.Piecewise | sympy.Heaviside):
+        if isinstance(base, sympy.Piecewise):
             return 5
         if isinstance(base, Operator):
             return 4

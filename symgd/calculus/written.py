@@ -27,11 +27,23 @@ class Prime(sympy.Function):
 
 
 class Entry(sympy.Function):
-    """(vector, index): one entry, such as w_j."""
+    """(vector, index), or (matrix, row, column): one entry, such as w_j."""
+
+
+class UnitStep(sympy.Function):
+    """How a note writes the Heaviside function."""
+
+
+class Kronecker(sympy.Function):
+    """(index, index): one if they are equal, and zero if not."""
 
 
 class Over(Operator):
     """(summand, index, first, last), or (summand, index, set): a sum."""
+
+
+class Product(Operator):
+    """(factor, index, first, last)."""
 
 
 def add(*terms: Expr) -> Expr:
@@ -81,6 +93,14 @@ def factors_of(expression: Expr) -> list[Expr]:
 
 def is_divisor(factor: Expr) -> bool:
     return bool(factor.is_Pow and factor.exp.is_Rational and factor.exp.p < 0)
+
+
+def plus_first(expression: Expr) -> Expr:
+    """a − b where SymPy has −b + a."""
+    parts = list(map(plus_first, expression.args))
+    if expression.is_Add:
+        parts.sort(key=lambda term: bool(term.as_coeff_Mul()[0] < 0))
+    return rebuilt(expression, parts)
 
 
 def nodes_of(expression: Expr) -> Iterator[Expr]:

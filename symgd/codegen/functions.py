@@ -3,38 +3,73 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import sympy
+from sympy import Expr
 
 from symgd.calculus import penalty as symbolic
-from symgd.calculus.objective import CORE, RESIDUAL, SymbolicObjective, slope_of
-from symgd.calculus.rules import derivative
+from symgd.calculus.objective import RESIDUAL, SymbolicObjective, slope_of
+from symgd.calculus.program import ROW_LOSS, Map, Program
+from symgd.calculus.reverse import Gradient
+from symgd.calculus.slopes import derivative
 from symgd.calculus.stable import SOFTNESS
-from symgd.codegen.printer import Definitions, lambdify
+from symgd.codegen.lambdified import Arguments, RowPrinter, lambdify, needs_scipy
 from symgd.descent.penalty import Derivatives, Penalty, PenaltyPiece
 from symgd.descent.row_model import RowFunction
-from symgd.language import TARGET
+from symgd.language import TARGET, Dot, Total
+
+_FOR_WORKERS = (
+    "loss_and_slopes prediction is_scalar has_link is_squared predictors outputs "
+    "output_values output_slopes loss_hessian_times"
+)
 
 
 class DerivedFunctions:
     """The `RowFunctions` of an objective."""
 
     def __init__(
-        self,
-        objective: SymbolicObjective,
-        columns: Sequence[sympy.Symbol],
-        constants: Sequence[sympy.Symbol],
+        self, objective: SymbolicObjective, columns: Sequence[Expr], constants: Sequence[Expr]
     ):
         self._objective, self._symbols = objective, (columns, constants)
-        predictors = [predictor.symbol for predictor in objective.predictors]
-        self._groups = (predictors, [*columns, TARGET], [*constants, SOFTNESS])
-        self._definitions: Definitions = ((CORE, objective.core), (RESIDUAL, CORE - TARGET))
-        self.predictors = len(predictors)
-        self.has_link = objective.link != CORE
+        self._names = [predictor.name for predictor in objective.predictors]
+        # A predictor arrives without its layers' terms, which are added here.
+        self._layered: dict[Expr, Expr] = {}
+        inputs = list(self._names)
+        for number, term in objective.layers:
+            name = self._names[number]
+            if name not in self._layered:
+                self._layered[name] = inputs[number] = sympy.Dummy(real=True)
+            self._layered[name] += Dot(term.parameter, term.coefficient)
+        inputs += [term.parameter for _, term in objective.layers]
+        self._activations = [term.coefficient for _, term in objective.layers]
+        self._arguments = (inputs, [*columns, TARGET], [*constants, SOFTNESS])
+        self.predictors, self.is_scalar = len(self._names), objective.is_scalar
+        self.has_link = objective.has_link
         self.depends_on_residual = objective.loss_variable == RESIDUAL
+        self.outputs = tuple(
+            self._names.index(name) if name in self._names else None for name in objective.outputs
+        )
+
+    def _maps(self, program: Program, results: Sequence[Expr]) -> list[Map]:
+        given = {name for group in self._arguments for name in group}
+        return [
+            step if isinstance(step, Map) else Map(step.name, self._layered[step.name])
+            for step in program.needed_for(results, given)
+        ]
+
+    def _function(
+        self,
+        program: Program,
+        results: Sequence[Expr],
+        arguments: Arguments | None = None,
+        printer: type[RowPrinter] = RowPrinter,
+    ) -> RowFunction:
+        maps = self._maps(program, results)
+        return lambdify(arguments or self._arguments, results, maps, program.shapes, printer)
 
     @cached_property
     def is_squared(self) -> bool:
@@ -49,33 +84,74 @@ class DerivedFunctions:
         return self._objective.has_convex_loss(factor, values)
 
     @cached_property
-    def _slopes(self) -> list[sympy.Expr]:
-        return [self._objective.loss_slope * slope for slope in self._objective.core_slopes]
+    def _slopes(self) -> list[Expr]:
+        return list(map(self._objective.gradient.slope_in, self._names))
 
     @cached_property
     def loss_and_slopes(self) -> RowFunction:
-        return lambdify(self._groups, [self._objective.row_loss, *self._slopes], self._definitions)
+        results = [ROW_LOSS, *self._slopes, *self._activations]
+        return self._function(self._objective.gradient.program, results)
 
     @cached_property
     def local_shape(self) -> RowFunction:
-        objective = self._objective
-        results = [CORE, objective.loss_slope, objective.loss_curvature, *objective.core_slopes]
-        return lambdify(self._groups, results, self._definitions)
+        objective, gradient = self._objective, self._objective.core_gradient
+        program = gradient.program.then(objective.residual)
+        results = [objective.core, objective.loss_slope, objective.loss_curvature]
+        return self._function(program, [*results, *map(gradient.slope_in, self._names)])
 
     @cached_property
     def prediction(self) -> RowFunction:
-        return lambdify(self._groups, [self._objective.link], self._definitions)
+        return self._function(self._objective.forward, [self._objective.link])
 
     @cached_property
     def phases(self) -> RowFunction | None:
         phases = self._objective.phases
-        return lambdify(self._groups, phases) if phases else None
+        return self._function(self._objective.forward, phases) if phases else None
 
     @cached_property
-    def sweep(self) -> Callable[..., None]:
-        from symgd.codegen.kernels import compiled_sweep
+    def output_values(self) -> RowFunction:
+        objective = self._objective
+        gradient = objective.loss_gradient
+        results = [gradient.slope_in(objective.core), *objective.outputs, *self._activations]
+        return self._function(gradient.program, results)
 
-        return compiled_sweep(self._groups, self._slopes, self._definitions)
+    @cached_property
+    def output_slopes(self) -> RowFunction:
+        objective = self._objective
+        program, seeds = _with_seeds(objective.forward, objective.outputs)
+        gradient = objective.reversed(program, seeds)
+        results = list(map(gradient.slope_in, self._names))
+        return self._function(gradient.program, results, [*self._arguments, list(seeds.values())])
+
+    @cached_property
+    def loss_hessian_times(self) -> RowFunction:
+        return self._hessian_times(self._objective.loss_gradient, self._objective.outputs)
+
+    @cached_property
+    def hessian_times(self) -> RowFunction:
+        return self._hessian_times(self._objective.gradient, tuple(self._names))
+
+    def _hessian_times(self, first: Gradient, names: tuple[Expr, ...]) -> RowFunction:
+        """The gradient of the gradient, along a direction that is given as one more argument."""
+        program, direction = _with_seeds(first.program, names)
+        products = (direction[name] * first.slope_in(name) for name in names)
+        along = sympy.Add(*(Total(p) if program.axis_of(p) else p for p in products))
+        program = program.then(step := Map(sympy.Dummy("along", real=True), along))
+        second = self._objective.reversed(program, {step.name: sympy.S.One}, names)
+        arguments = [*self._arguments, list(direction.values())]
+        return self._function(second.program, list(map(second.slope_in, names)), arguments)
+
+    @cached_property
+    def sweep(self) -> Callable[..., None] | None:
+        program = self._objective.gradient.program
+        maps = self._maps(program, self._slopes)
+        if not self.is_scalar or needs_scipy(step.value for step in maps):
+            return None
+        from symgd.codegen.kernels import ScalarPrinter, compiled_sweep
+
+        flat = [name for group in self._arguments for name in group]
+        slopes = self._function(program, self._slopes, flat, ScalarPrinter)
+        return compiled_sweep(slopes, self.predictors, len(self._arguments[-1]))
 
     @cached_property
     def smooth(self) -> DerivedFunctions:
@@ -88,15 +164,16 @@ class DerivedFunctions:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Dask workers get the finished functions, and derive nothing."""
-        shipped = (
-            "loss_and_slopes",
-            "local_shape",
-            "prediction",
-            "predictors",
-            "has_link",
-            "is_squared",
-        )
+        shipped = _FOR_WORKERS.split() + ["local_shape"] * self.is_scalar
+        shipped += ["hessian_times"] * ("hessian_times" in vars(self))
         return _Shipped, ({name: getattr(self, name) for name in shipped},)
+
+
+def _with_seeds(program: Program, names: Sequence[Expr]) -> tuple[Program, dict[Expr, Expr]]:
+    """A new input for each name, with its shape."""
+    seeds = {name: sympy.Dummy("seed", real=True) for name in names}
+    shapes = {seeds[name]: program.shapes[name] for name in names if name in program.shapes}
+    return replace(program, shapes={**program.shapes, **shapes}), seeds
 
 
 class _Shipped:

@@ -6,17 +6,17 @@ its source. Its update is the one that `descent.epochs.Epochs.moved` makes.
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
 import numpy as np
-import sympy
 from llvmlite import ir
 from numba.extending import intrinsic
 
 from symgd.codegen.cache import loaded
-from symgd.codegen.printer import Definitions, NumPyPrinter, function_source
+from symgd.codegen.lambdified import RowPrinter
 from symgd.descent.row_model import Block
 from symgd.descent.rows import Rows
 
@@ -77,15 +77,16 @@ def prefetch(typing_context: Any, address: Any) -> Any:
     return numba.void(numba.intp), generate
 
 
-class _ScalarPrinter(NumPyPrinter):
+class ScalarPrinter(RowPrinter):
     def choice(self, condition: str, then: str, otherwise: str) -> str:
         return f"({then} if {condition} else {otherwise})"
 
 
 def compiled_sweep(
-    groups: Sequence[Sequence[sympy.Symbol]], slopes: Sequence[sympy.Expr], definitions: Definitions
+    slopes: Callable[..., Any], predictors: int, constants: int
 ) -> Callable[..., None]:
-    slopes_source = function_source("slopes", groups, slopes, definitions, _ScalarPrinter)
+    """`slopes` is lambdified, and takes one row's predictors, columns and constants as numbers."""
+    slopes_source = inspect.getsource(slopes).replace(slopes.__name__, "slopes", 1)
 
     def sweep(theta: np.ndarray, rows: Rows, blocks: Sequence[Block], *arguments: Any) -> None:
         vectors = [*rows.columns, *([] if rows.weights is None else [rows.weights])]
@@ -96,9 +97,7 @@ def compiled_sweep(
             slopes=slopes_source,
             arrays="".join(f"{name}, " for name in names),
             target=f"c{len(rows.columns) - 1}",
-            row="\n".join(
-                " " * 12 + line for line in _row(rows, blocks, len(slopes), len(vectors))
-            ),
+            row="\n".join(" " * 12 + line for line in _row(rows, blocks, predictors, constants)),
         )
         starts = np.array([block.entries.start for block in blocks])
         arrays = map(np.asarray, (*rows.matrices, *vectors))
@@ -107,8 +106,9 @@ def compiled_sweep(
     return sweep
 
 
-def _row(rows: Rows, blocks: Sequence[Block], predictors: int, vectors: int) -> list[str]:
+def _row(rows: Rows, blocks: Sequence[Block], predictors: int, constants: int) -> list[str]:
     """The lines that add row i's gradient, times `factor`, to `into`."""
+    vectors = len(rows.columns) + (rows.weights is not None)
     lines = [f"prefetch(c{n}.ctypes.data + ahead * c{n}.strides[0])" for n in range(vectors)]
     lines += [f"z{k} = 0.0" for k in range(predictors)]
     gathering = []
@@ -130,9 +130,10 @@ def _row(rows: Rows, blocks: Sequence[Block], predictors: int, vectors: int) -> 
             f"for j in range({x}.shape[1]):",
             f"    into[{entry}] += pull{predictor} * {x}[i, j]",
         ]
-    values = "".join(f"z{k}, " for k in range(predictors))
-    columns = "".join(f"c{n}[i], " for n in range(len(rows.columns)))
+    arguments = [f"z{k}" for k in range(predictors)]
+    arguments += [f"c{n}[i]" for n in range(len(rows.columns))]
+    arguments += [f"constants[{n}]" for n in range(constants)]
     weight = "" if rows.weights is None else f" * c{vectors - 1}[i]"
-    lines += [f"slope = slopes(({values}), ({columns}), constants)"]
+    lines += [f"slope = slopes({', '.join(arguments)})"]
     lines += [f"pull{k} = factor{weight} * slope[{k}]" for k in range(predictors)]
     return lines + gathering

@@ -1,4 +1,4 @@
-"""The pieces that a standalone module is written from: names, helpers, and lines that fit."""
+"""The pieces that a standalone module is written from: names, and lines that fit."""
 
 from __future__ import annotations
 
@@ -6,75 +6,24 @@ import keyword
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterable, Mapping, Set
-from typing import Any
+from collections.abc import Iterable
 
-import sympy
-from sympy import Expr
-
-from symgd.codegen.printer import NumPyPrinter
+from symgd.codegen.module_helpers import HELPERS
 
 WIDTH = 100
 INDENT = "    "
 
-HELPERS = {
-    "_sigmoid": '''
-def _sigmoid(z):
-    """1/(1 + exp(-z)), in a form that cannot overflow."""
-    return np.exp(-np.logaddexp(0, -z))
-''',
-    "_log_or_zero": '''
-def _log_or_zero(u):
-    """log(u), or 0 where u is 0: it multiplies a power of u, and that product tends to 0."""
-    return np.log(np.where(u == 0, 1, u))
-''',
-    "_inverse_root": '''
-def _inverse_root(u):
-    """1/sqrt(u), or 0 where u is 0: a norm has a kink there, and 0 lies between its slopes."""
-    return 1/np.sqrt(u) if u else 0.0
-''',
-    "_numbers": '''
-def _numbers(**parameters):
-    """Each parameter as one float."""
-    for name, value in parameters.items():
-        if np.ndim(value) != 0:
-            raise ValueError(f"{name} must be one number, but has shape {np.shape(value)}")
-    return np.array(list(parameters.values()), dtype=float)
-''',
-    "_columns": '''
-def _columns(**columns):
-    """Each column as a flat array of floats."""
-    for name, values in columns.items():
-        if np.shape(values)[1:] not in ((), (1,)):
-            raise ValueError(f"{name} must be one column, but has shape {np.shape(values)}")
-    return [np.asarray(values, dtype=float).ravel() for values in columns.values()]
-''',
-    "_vector_and_matrix": '''
-def _vector_and_matrix(**pair):
-    """A vector of n parameters and its m-by-n data, as floats."""
-    vector, matrix = (np.asarray(values, dtype=float) for values in pair.values())
-    if vector.ndim != 1 or matrix.shape[1:] != vector.shape:
-        raise ValueError(
-            f"{' and '.join(pair)} must have shapes (n,) and (m, n), "
-            f"not {vector.shape} and {matrix.shape}"
-        )
-    return vector, matrix
-''',
-    "_check_rows": '''
-def _check_rows(**data):
-    """Refuses data of unequal lengths, which NumPy might broadcast."""
-    (first, rows), *others = ((name, len(values)) for name, values in data.items())
-    for name, length in others:
-        if length != rows:
-            raise ValueError(f"{first} has {rows} rows, but {name} has {length}")
-''',
+_RESERVED = {
+    *keyword.kwlist,
+    *HELPERS,
+    "__debug__",
+    "np",
+    "math",
+    "sum",
+    "len",
+    "gradient",
+    "learning_rate",
 }
-
-_RESERVED = {*keyword.kwlist, *HELPERS, "__debug__", "np", "sum", "gradient", "learning_rate"}
-
-
-class inverse_root(sympy.Function):
-    """Prints as the helper of that name."""
 
 
 class Names:
@@ -105,74 +54,6 @@ def fresh(wanted: str, taken: set[str]) -> str:
         name, number = f"{wanted}_{number if number > 1 else ''}", number + 1
     taken.add(name)
     return name
-
-
-class ReadablePrinter(NumPyPrinter):
-    """Prefers a named NumPy function to the fastest spelling, and keeps the user's decimals."""
-
-    def __init__(self, names: Mapping[Expr, str], by_row: Set[Expr], has_decimals: bool):
-        super().__init__({"order": "none"})
-        self.names, self.by_row, self.has_decimals = names, by_row, has_decimals
-
-    def is_by_row(self, expression: Expr) -> bool:
-        return not self.by_row.isdisjoint(expression.free_symbols)
-
-    def _print_Mul(self, product: Any) -> str:
-        """Numbers, then what is the same for all rows, then columns, then calls."""
-
-        def place(factor: Expr) -> tuple[Any, ...]:
-            base = factor.as_base_exp()[0] if factor.is_Pow else factor
-            by_row, name = self.is_by_row(factor), self.names.get(base, "~")
-            return not factor.is_Number, by_row, isinstance(base, sympy.Dummy) or name == "~", name
-
-        return str(super()._print_Mul(sympy.Mul(*sorted(product.args, key=place), evaluate=False)))
-
-    def _print_Add(self, total: Any, order: Any = None) -> str:
-        """What is added before what is taken away, and an offset last."""
-
-        def place(term: Expr) -> tuple[bool, ...]:
-            return bool(term.as_coeff_Mul()[0] < 0), not self.is_by_row(term), term.is_Atom
-
-        return super()._print_Add(sympy.Add(*sorted(total.args, key=place), evaluate=False))
-
-    def doprint(self, expression: Any) -> str:
-        return str(super().doprint(self._with_decimals(expression)))
-
-    def bracketed(self, expression: sympy.Expr) -> str:
-        return super().bracketed(self._with_decimals(expression))
-
-    def _with_decimals(self, expression: sympy.Expr) -> sympy.Expr:
-        numbers = expression.atoms(sympy.Rational) if self.has_decimals else ()
-        decimals = (number for number in numbers if number.q > 2 and 10**30 % number.q == 0)
-        return expression.xreplace({number: sympy.Float(number, 30) for number in decimals})
-
-    def _print_Symbol(self, symbol: sympy.Symbol) -> str:
-        return self.names[symbol]
-
-    _print_Dummy = _print_Symbol
-
-    def _print_Float(self, number: Any) -> str:
-        return repr(float(number))
-
-    def _print_sigmoid(self, call: Any) -> str:
-        return f"_sigmoid({self._print(call.args[0])})"
-
-    def _print_softplus(self, call: Any) -> str:
-        return f"np.logaddexp(0, {self._print(call.args[0])})"
-
-    def _print_log_or_zero(self, call: Any) -> str:
-        return f"_log_or_zero({self._print(call.args[0])})"
-
-    def _print_inverse_root(self, call: Any) -> str:
-        return f"_inverse_root({self._print(call.args[0])})"
-
-    def _print_Heaviside(self, call: Any) -> str:
-        return f"np.heaviside({self._print(call.args[0])}, 0.5)"
-
-    def _print_Relational(self, relation: Any) -> str:
-        if not self.is_by_row(relation.lhs):  # SymPy turns |r| <= delta around
-            relation = relation.reversed
-        return f"{self._print(relation.lhs)} {relation.rel_op} {self._print(relation.rhs)}"
 
 
 def joined(terms: Iterable[str]) -> str:

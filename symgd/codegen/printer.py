@@ -1,36 +1,60 @@
-"""SymPy expressions as NumPy source, and as functions."""
+"""SymPy expressions as NumPy source."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
 import sympy
+from sympy import Expr
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
+from symgd.language.functions import ROWS, expm1, log1p
+
 # Python's compiler recurses once for each operator in a sum.
 _LONGEST_CHAIN = 200
-_NUMPY_NAMES = {"Abs": "abs", "atan": "arctan"}
+
+
+def accurate_near_zero(expression: Expr) -> Expr:
+    """With log1p for log(1 + u), and expm1 for exp(u) − 1."""
+
+    def rewritten(node: Expr) -> Expr:
+        if isinstance(node, sympy.log):
+            one, rest = node.args[0].as_coeff_Add()
+            return log1p(rest) if one == 1 else node
+        one, rest = node.as_coeff_Add()
+        is_difference = one != 0 and isinstance(power := -rest / one, sympy.exp)
+        return -one * expm1(power.args[0]) if is_difference else node
+
+    if not expression.has(sympy.log, sympy.exp):
+        return expression
+    return expression.replace(lambda node: node.is_Add or isinstance(node, sympy.log), rewritten)
 
 
 class NumPyPrinter(StrPrinter):
-    """Prints code that works on arrays, and under Numba on numbers. It needs `np` in scope."""
+    """Prints code that works on arrays, and under Numba on numbers. It needs `np` in scope.
+
+    A symbol is printed by its entry in `names`, so nothing that a user typed reaches the source.
+    """
 
     printmethod = "_symgd_code"  # none has it, so objects cannot print themselves
 
+    def __init__(self, names: Mapping[Expr, str], shapes: Mapping[Expr, tuple[str, ...]]):
+        super().__init__({"order": "none"})
+        self.names, self.shapes = names, shapes
+
+    def _print_Symbol(self, symbol: Expr) -> str:
+        return self.names[symbol]
+
+    _print_Dummy = _print_Symbol
+
     def _print_Function(self, call: Any) -> str:
-        name = type(call).__name__
-        return f"np.{_NUMPY_NAMES.get(name, name)}({self._print(call.args[0])})"
+        return ROWS[type(call)].code.format(self._print(call.args[0]))
 
-    def _print_sigmoid(self, call: Any) -> str:
-        return f"(1/(1 + np.exp({self._print(-call.args[0])})))"
-
-    def _print_softplus(self, call: Any) -> str:
-        # Several times faster than np.logaddexp, which is not vectorised.
-        argument = self._print(call.args[0])
-        return f"(np.maximum({argument}, 0) + np.log1p(np.exp(-np.abs({argument}))))"
+    def _print_cot(self, call: Any) -> str:  # what SymPy makes of tan(u + π/2)
+        return f"(1/np.tan({self._print(call.args[0])}))"
 
     def _print_log_or_zero(self, call: Any) -> str:
         argument = self._print(call.args[0])
@@ -43,8 +67,7 @@ class NumPyPrinter(StrPrinter):
         return f"(0.5 + 0.5*np.sign({self._print(call.args[0])}))"
 
     def _print_LatticeOp(self, call: Any) -> str:
-        name = "np.maximum" if isinstance(call, sympy.Max) else "np.minimum"
-        return str(reduce(lambda a, b: f"{name}({a}, {b})", map(self._print, call.args)))
+        return str(reduce(ROWS[type(call)].code.format, map(self._print, call.args)))
 
     def _print_Piecewise(self, cases: Any) -> str:
         *conditional, (code, _) = cases.args
@@ -88,79 +111,9 @@ class NumPyPrinter(StrPrinter):
 
     _print_ComplexInfinity = _print_ImaginaryUnit = _print_NaN
 
-    def bracketed(self, expression: sympy.Expr) -> str:
+    def _print_Ones(self, call: Any) -> str:
+        return f"np.ones_like({self._print(call.args[0])})"
+
+    def bracketed(self, expression: Expr) -> str:
         """The code of an expression, ready to be multiplied."""
         return str(self.parenthesize(expression, PRECEDENCE["Mul"], strict=True))
-
-
-Definitions = Sequence[tuple[sympy.Symbol, sympy.Expr]]
-
-
-def function_source(
-    name: str,
-    groups: Sequence[Sequence[sympy.Symbol]],
-    results: Sequence[sympy.Expr],
-    definitions: Definitions = (),
-    printer: type[NumPyPrinter] = NumPyPrinter,
-) -> str:
-    """A function with one argument for each group of symbols, which returns a tuple.
-
-    `definitions` are worked out first, in order, if the results need them, and shared terms once.
-    Every symbol is renamed, so nothing that a user typed reaches the source.
-    """
-    needed = set().union(*(result.free_symbols for result in results))
-    used: list[tuple[sympy.Symbol, sympy.Expr]] = []
-    for symbol, value in reversed(definitions):
-        if symbol in needed:
-            used.insert(0, (symbol, value))
-            needed |= value.free_symbols
-    names: dict[sympy.Symbol, sympy.Symbol] = {}
-    lines = [f"def {name}({', '.join(f'group{g}' for g in range(len(groups)))}):"]
-
-    def assign(symbol: sympy.Symbol, code: str) -> None:
-        names[symbol] = sympy.Symbol(f"v{len(names)}")
-        lines.append(f"    {names[symbol]} = {code}")
-
-    class Renaming(printer):  # type: ignore[valid-type,misc]
-        def _print_Symbol(self, symbol: sympy.Symbol) -> str:
-            return str(names[symbol].name)
-
-        _print_Dummy = _print_Symbol
-
-        def _as_ordered_terms(self, total: sympy.Expr, order: Any = None) -> list[sympy.Expr]:
-            # b - a is one pass over an array, and -a + b is two.
-            return sorted(total.args, key=lambda term: bool(term.as_coeff_Mul()[0] < 0))
-
-    code = Renaming({"order": "none"}).doprint
-    for g, group in enumerate(groups):
-        for position, symbol in enumerate(group):
-            if symbol in needed:
-                assign(symbol, f"group{g}[{position}]")
-    values = [*(value for _, value in used), *results]
-    shared, values = sympy.cse(values, sympy.numbered_symbols(cls=sympy.Dummy), order="none")
-    waiting = dict([*shared, *zip((symbol for symbol, _ in used), values, strict=False)])
-
-    def define(expression: sympy.Expr) -> None:
-        for symbol in sympy.preorder_traversal(expression):
-            if symbol in waiting:
-                value = waiting.pop(symbol)
-                define(value)
-                assign(symbol, code(value))
-
-    for result in values[len(used) :]:
-        define(result)
-    lines.append(f"    return ({''.join(f'{code(result)}, ' for result in values[len(used) :])})")
-    return "\n".join(lines) + "\n"
-
-
-def lambdify(
-    groups: Sequence[Sequence[sympy.Symbol]],
-    results: Sequence[sympy.Expr],
-    definitions: Definitions = (),
-) -> Callable[..., tuple[Any, ...]]:
-    """Like `sympy.lambdify`, through the same source that the compiled kernels use."""
-    import numpy
-
-    namespace: dict[str, Any] = {"np": numpy}
-    exec(function_source("derived", groups, results, definitions), namespace)
-    return namespace["derived"]  # type: ignore[no-any-return]

@@ -13,6 +13,7 @@ from symgd.descent.loop import Iterate, Reason, Stop
 from symgd.descent.newton import STEPS_AN_ATTEMPT, finish, smooth_descent
 from symgd.descent.objective import Objective, Point
 from symgd.descent.paths import barrier_path, smoothing_path
+from symgd.descent.quasi_newton import network_minimum
 from symgd.descent.refinement import refined
 from symgd.descent.rows import Array
 from symgd.descent.searches import projected
@@ -39,7 +40,8 @@ def auto(objective: Objective, start: Array, tolerance: float) -> Iterator[Itera
             yield point.theta, point.loss, True, None
         steps, stop = local_minimum(objective, point, tolerance, projects), Stop(Reason.STALLED)
         try:
-            for _ in range(STEPS_AN_ATTEMPT if objective.nonlinear is not None else 10**9):
+            is_one_of_several = objective.nonlinear is not None and not objective.is_layered
+            for _ in range(STEPS_AN_ATTEMPT if is_one_of_several else 10**9):
                 point = next(steps)
                 yield point.theta, point.loss, True, None
         except StopIteration as end:
@@ -75,7 +77,10 @@ def _attempts(objective: Objective, start: Array) -> Iterator[tuple[Point, bool]
         return objective.evaluate(objective.region.clip(theta))
 
     missing = np.isnan(start)
-    filled = np.where(missing, 0.0, start)
+    filled = objective.with_loss_start(np.where(missing, 0.0, start), missing)
+    if objective.is_layered:
+        yield at(filled), False
+        return
     if objective.nonlinear is None:
         searches_first = objective.data is not None and not objective.is_convex and missing.all()
         if searches_first:
@@ -83,8 +88,8 @@ def _attempts(objective: Objective, start: Array) -> Iterator[tuple[Point, bool]
         yield (point := at(filled)), False
         if objective.data is None or (objective.is_quadratic and not filled.any()):
             return
-        if filled.any():
-            yield (point := at(0 * filled)), False
+        if np.nan_to_num(start).any():
+            yield (point := at(objective.with_loss_start(0 * filled))), False
         # The loss may be undefined at zeros, as the log-loss of w*x + b is, or level there.
         if not searches_first and not (point.is_finite and objective.is_convex):
             yield from ((at(theta), False) for theta in searched(objective, np.nan * start)[:3])
@@ -107,6 +112,8 @@ def local_minimum(
     objective: Objective, point: Point, tolerance: float, projects: bool = True
 ) -> Steps:
     """Descends to the minimum that is nearest, and says whether it is one."""
+    if objective.is_layered:
+        return (yield from network_minimum(objective, point, tolerance))
     if objective.has_kinks:
         return (yield from _minimum_with_kinks(objective, point))
     if projects and objective.is_squared and objective.nonlinear is not None:

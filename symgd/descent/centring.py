@@ -34,12 +34,12 @@ def with_centred_columns(
     if data is None or not data.model.intercepts:
         return rule(objective, start)
     centres: dict[int, Array] = {}
-    moves: list[tuple[int, slice, Array]] = []
+    moves: list[tuple[slice, slice, Array]] = []
     noise = np.zeros(objective.size)
     (samples,) = data.store.reduce(_few_rows)
     for predictor, entries, matrix in data.model.blocks:
         intercept = data.model.intercepts.get(predictor)
-        if matrix is None or intercept is None:
+        if matrix is None or intercept is None or not isinstance(samples[0][matrix], np.ndarray):
             continue
         values = np.concatenate([block[matrix] for block in samples])
         middle = values[len(values) // 2]
@@ -52,7 +52,7 @@ def with_centred_columns(
             moves.append((intercept, entries, centres[matrix]))
             # Centring leaves a column's rounding error as it was, so now it is a larger share.
             rounding = np.where(is_far, _COLUMN_ROUNDING * np.abs(middle) / spread, 0)
-            noise[entries] = np.maximum(noise[entries], rounding)
+            noise[entries] = np.maximum(noise[entries], np.resize(rounding, len(noise[entries])))
     level, intercepts = _target_level(objective), data.model.intercepts
     if not moves and not level:
         return rule(objective, start)
@@ -60,7 +60,8 @@ def with_centred_columns(
     def moved(theta: Array, sign: int) -> Array:
         theta = theta.copy()
         for intercept, entries, centre in moves:
-            theta[intercept] += sign * (centre @ np.nan_to_num(theta[entries]))
+            weights = np.nan_to_num(theta[entries]).reshape(-1, len(centre))
+            theta[intercept] += sign * (weights @ centre)
         if level:
             theta[intercepts[0]] -= sign * level
         return theta
@@ -81,7 +82,8 @@ def _target_level(objective: Objective) -> float:
     data = objective.data
     assert data is not None
     model = data.model
-    if objective.is_standard or objective.nonlinear is not None or model.functions.predictors > 1:
+    is_one_sum = model.functions.predictors == 1 and model.functions.is_scalar
+    if objective.is_standard or objective.nonlinear is not None or not is_one_sum:
         return 0.0
     if not (
         model.functions.depends_on_residual and _is_unconstrained(objective, model.intercepts[0])
@@ -96,12 +98,13 @@ def _target_level(objective: Objective) -> float:
     return float(middle) if is_added and abs(middle) > _FAR * (high - low) else 0.0
 
 
-def _is_unconstrained(objective: Objective, entry: int) -> bool:
-    """Whether no bound or penalty depends on this parameter."""
-    region, pieces = objective.region, objective.penalty.pieces
-    is_bounded = np.isfinite([region.lower[entry], region.upper[entry]]).any()
-    is_penalised = any(entry in entries for piece in pieces for _, entries in piece.tallies)
-    return not (is_bounded or is_penalised or region.l1[entry])
+def _is_unconstrained(objective: Objective, entries: slice) -> bool:
+    """Whether no bound or penalty depends on these parameters."""
+    is_penalised = objective.region.l1 != 0
+    for piece in objective.penalty.pieces:
+        for _, penalised in piece.tallies:
+            is_penalised[penalised] = True
+    return not (is_penalised[entries].any() or objective.is_bounded(entries))
 
 
 def _few_rows(rows: Rows) -> tuple[list[list[Array]]]:

@@ -52,6 +52,8 @@ class ConvergenceTest:
         known = self.minimum(point) if is_due else self._minimum
         if known is None or not (is_slow or known[1].reason is Reason.CONVERGED):
             return None
+        if self.objective.is_layered and known[1].reason is Reason.STALLED:
+            return None  # a network's minimum may only be further off than `auto` looked
         if not self._is_near(point, known[0], tolerance):
             return None
         best, stop = known if is_due else self.minimum(point)
@@ -67,6 +69,8 @@ class ConvergenceTest:
         gap, rounding = point.loss - best.loss, _LOSS_ROUNDING * abs(best.loss)
         if objective.is_convex and not objective.region.downhill(point.theta, point.gradient).any():
             return True  # on a level floor, as a median's between two rows
+        if objective.is_layered:  # its weights have no standard errors, so go by the loss
+            return gap <= tolerance**2 * (abs(best.loss) + self._least_loss) / self._rows + rounding
         if self._uncertainty is None:
             self._uncertainty = Uncertainty(objective, best)
         # The curvature shows neither kinks nor L1 terms, so for those the loss must agree.
@@ -75,7 +79,8 @@ class ConvergenceTest:
         )
         if needs_loss and gap > tolerance**2 * abs(best.loss) / self._rows + rounding:
             return False
-        return self._uncertainty.is_within(point.theta, tolerance)
+        step = objective.unshifted(point.theta - best.theta)
+        return self._uncertainty.is_within(best.theta + step, tolerance)
 
     def is_noise(self, path: Sequence[Point]) -> bool:
         """Whether the later half of a path only scatters about the minimum."""

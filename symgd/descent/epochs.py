@@ -123,7 +123,11 @@ class Epochs:
         gradient = self.region.with_l1_slope(theta, estimate)
         if share < 1 and self.data and not self.data.is_mean:
             gradient = gradient * share
-        return self.region.clip(theta - step.rate * step.direction(gradient))
+        moved = theta - step.rate * step.direction(gradient)
+        if self.objective.loss_start is not None:
+            # A scale has no meaning at zero or below, so a step that goes there only halves it.
+            moved = np.where((self.region.lower > 0) & (moved <= 0), theta / 2, moved)
+        return self.region.clip(moved)
 
     def _can_compile(self, step: Step) -> bool:
         penalty = self.objective.penalty
@@ -132,8 +136,11 @@ class Epochs:
         return (
             is_long
             and is_simple
+            and not self.rows.is_sparse
             and step.direction is steepest
             and not self.settings.records_updates
+            and self.data is not None
+            and self.data.model.functions.sweep is not None
         )
 
     def _swept(self, theta: Array, order: Array, size: int, step: Step) -> Array:
@@ -151,6 +158,7 @@ class Epochs:
         ]
         metric = np.empty((0, 0)) if step.whitener is None else step.whitener @ step.whitener.T
         theta, sweep = theta.copy(), model.functions.sweep
+        assert sweep is not None
         stride = size * max(1, _CELLS_A_CALL // ((len(theta) + metric.size) * size))
         for first in range(0, len(order), stride):
             sweep(

@@ -78,7 +78,7 @@ def stable_rate(objective: Objective, settings: Settings, start: Array) -> float
 def fixed_rate(objective: Objective, start: Array, settings: Settings) -> Iterator[Iterate]:
     """The textbook's iterates, on the data as given."""
     assert settings.learning_rate is not None
-    point = objective.evaluate(objective.region.clip(np.nan_to_num(start)))
+    point = objective.evaluate(objective.filled(start))
     yield point.theta, point.loss, True, None if point.is_finite else Stop(Reason.UNDEFINED)
     epochs = Epochs(objective, settings, _evaluator(objective, settings, point))
     test = ConvergenceTest(objective, point)

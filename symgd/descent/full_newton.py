@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -17,7 +18,7 @@ from symgd.descent.settings import Settings
 from symgd.errors import SymgdError
 
 _TOLERANCE = 1e-8  # standard errors; one more step squares it, so a tight one costs little
-_SINGULAR = 1e-9  # relative eigenvalue, about the accuracy of a differenced Hessian
+_SINGULAR = 1e-12  # relative eigenvalue, below which a sum over rows leaves only rounding error
 _UNEXPLAINED = 1e-6  # of the gradient: more than this in the null space leaves no solution
 _AT_REST = 1e-14  # relative change in the parameters
 
@@ -29,8 +30,11 @@ def full_newton(objective: Objective, start: Array, settings: Settings) -> Itera
             "newton needs second derivatives, and abs, max and min have none at their corners. "
             "Use method auto."
         )
+    if objective.is_layered:
+        raise SymgdError("A network's Hessian is singular, so newton has no step. Use method auto.")
     if objective.size > MAX_DENSE:
         raise SymgdError(f"newton handles up to {MAX_DENSE:,} parameters. Use method auto.")
+    objective = replace(objective, most_dense=MAX_DENSE)
     region, rate = objective.region, settings.learning_rate or 1.0
     point = objective.evaluate(region.clip(start))
     yield point.theta, point.loss, True, None if point.is_finite else Stop(Reason.UNDEFINED)

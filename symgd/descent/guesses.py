@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -22,20 +23,23 @@ def guesses(objective: Objective) -> Iterator[Array]:
     """Zeros, ones, then seeded draws on the scales that the data suggest, without end."""
     assert objective.data is not None and isinstance(objective.data.store, MemoryStore)
     rows, size, random = objective.data.store.rows, objective.size, np.random.default_rng(0)
-    columns = [column for column in rows.columns[:-1] if np.ptp(column) > 0] or [rows.columns[-1]]
+    *columns, first_output = (column.reshape(rows.length, -1)[:, 0] for column in rows.columns)
+    columns = [column for column in columns if np.ptp(column) > 0] or [first_output]
     rates = np.zeros(size)  # the natural size of a parameter that multiplies a column in a sum
     stretches = np.ones(size)  # how much larger it is if an intercept takes up the column's offset
     roles, model = [""] * size, objective.data.model
     for predictor, entries, matrix in model.blocks:
         if matrix is not None:
             values = rows.matrices[matrix]
-            largest, spread = np.abs(values).max(axis=0), np.ptp(values, axis=0)
-            rates[entries] = 1 / np.where(largest > 0, largest, 1) / len(largest) ** 0.5
+            low, high = (_dense(extreme(axis=0)) for extreme in (values.min, values.max))
+            outputs = max(1, model.lengths[predictor])
+            largest, spread = np.tile([np.maximum(-low, high), high - low], outputs)
+            rates[entries] = 1 / np.where(largest > 0, largest, 1) / len(low) ** 0.5
             if predictor in model.intercepts:
                 stretches[entries] = np.where(spread > 0, largest / spread, 1)
-            columns += [values[:, 0]]
+            columns += [_dense(values[:, :1])]
         else:
-            roles[entries.start] = model.functions.roles[predictor]
+            roles[entries] = [model.functions.roles[predictor]] * (entries.stop - entries.start)
     # A peak is likelier where the target stands out.
     target = rows.columns[-1].reshape(rows.length, -1)
     prominence = np.square(target - np.median(target, axis=0)).sum(axis=1).cumsum()
@@ -65,8 +69,8 @@ def guesses(objective: Objective) -> Iterator[Array]:
         theta = theta * stretches
         sums = model.predictors(rows.take(random.integers(rows.length, size=1)), theta)
         for predictor, intercept in model.intercepts.items():
-            if np.ndim(sums[predictor]) and intercept in drawn:
-                theta[intercept] -= sums[predictor][0]
+            if np.ndim(sums[predictor]) and intercept.start in drawn:
+                theta[intercept] -= sums[predictor][..., 0]
         return theta
 
     yield np.zeros(size)
@@ -78,6 +82,10 @@ def guesses(objective: Objective) -> Iterator[Array]:
         theta = np.zeros(size)
         theta[drawn] = [draw(entry) for entry in drawn]
         yield centred(theta) if (stretches != 1).any() and random.integers(2) else theta
+
+
+def _dense(line: Any) -> Array:
+    return (line if isinstance(line, np.ndarray) else line.toarray()).ravel()
 
 
 def magnitude_scan(trial: Callable[[Array], Point], point: Point, entries: Array) -> Point:

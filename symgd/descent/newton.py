@@ -15,7 +15,6 @@ from typing import TypeVar
 import numpy as np
 
 from symgd.descent.curvature import Curvature, SecantCurvature, entries_in
-from symgd.descent.hessian import MOST_DIFFERENCED
 from symgd.descent.loop import Reason, Stop
 from symgd.descent.objective import Objective, Point
 from symgd.descent.row_model import RowModel
@@ -37,7 +36,7 @@ _LOST_IN_ROUNDING = 1000  # times the loss's resolution
 _STILL_GROWING, _LEAST_GROWTH = 1e-2, 1e-9  # of a variable's size, and absolute
 _NO_LONGER_FALLING = 1e-11  # of a likelihood's natural size
 _STILL_MOVING = 3e-3  # of a predictor, or of a penalised parameter
-_DEFINITE = 1e-6  # a lower eigenvalue of a differenced, scaled Hessian may be rounding error
+_DEFINITE = 1e-6  # a lower eigenvalue of a scaled Hessian may be rounding error
 _CONVERGED = Stop(Reason.CONVERGED)
 
 
@@ -106,7 +105,7 @@ def smooth_descent(
     """
     ending = yield from newton(objective, point, tolerance, _search_for(objective, projects))
     point, _, stop = ending
-    may_bend = objective.nonlinear is not None and objective.size <= MOST_DIFFERENCED
+    may_bend = objective.nonlinear is not None and objective.size <= objective.most_dense
     if stop.reason is not Reason.STALLED or not may_bend:
         return ending
     exact = replace(objective, uses_hessian=True)
@@ -225,8 +224,8 @@ def _moving_rows(model: RowModel, theta: Array, step: Array, rows: Rows) -> tupl
     ):
         # A bare parameter inside a nonlinear core has units of its own, so 1 would mean nothing.
         if np.ndim(value) or model.functions.predictors == 1:
-            moves |= np.abs(change) > _STILL_MOVING * (1 + np.abs(value))
-    if model.functions.has_link:
+            moves |= np.atleast_2d(np.abs(change) > _STILL_MOVING * (1 + np.abs(value))).any(axis=0)
+    if model.functions.has_link and model.functions.is_scalar:
         core, _, _, *slopes = model.apply(model.functions.local_shape, rows, theta)
         moves |= np.abs(model.change_in_core(rows, slopes, step)) > _STILL_MOVING * (
             1 + np.abs(core)

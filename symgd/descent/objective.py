@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symgd.descent.curvature import COLLINEAR, Curvature, DenseCurvature, ImplicitCurvature
-from symgd.descent.hessian import differenced_hessian
+from symgd.descent.gram import gram_diagonal, gram_of, gram_times
 from symgd.descent.penalty import Penalty
 from symgd.descent.region import Region
 from symgd.descent.row_model import LEAST_SECANT_WEIGHT, RowModel
@@ -49,6 +49,10 @@ class Data:
     noise: Array | float = COLLINEAR  # the relative rounding error that each column may have
 
     @property
+    def is_sparse(self) -> bool:
+        return bool(self.store.reduce(lambda rows: (rows.is_sparse,))[0])
+
+    @property
     def scale(self) -> float:
         return self.factor / self.count if self.is_mean else self.factor
 
@@ -62,6 +66,7 @@ class Data:
 
         def summand(rows: Rows) -> tuple[float]:
             values = (rows.columns[-1] - centre) ** power
+            values = values.mean(axis=1) if values.ndim == 2 else values
             return (np.sum(values if rows.weights is None else values * rows.weights),)
 
         return float(self.store.reduce(summand)[0] / self.count)
@@ -76,11 +81,35 @@ class Objective:
     nonlinear: Array | None  # marks the parameters that enter the core nonlinearly, if any do
     most_dense: int = MAX_DENSE
     uses_hessian: bool = False  # for `curvature`, where Gauss and Newton's stand-in has failed
+    loss_start: Array | None = None  # for the parameters that only the loss has; NaN for the others
     _constant_curvature: Curvature | None = field(default=None, init=False, repr=False)
 
     @property
     def size(self) -> int:
         return self.region.size
+
+    @property
+    def is_layered(self) -> bool:
+        return self.data is not None and bool(self.data.model.layers)
+
+    def is_bounded(self, entries: slice) -> bool:
+        return bool(np.isfinite([self.region.lower[entries], self.region.upper[entries]]).any())
+
+    def with_loss_start(self, theta: Array, is_missing: Array | bool = True) -> Array:
+        if self.loss_start is None:
+            return theta
+        return np.where(is_missing & ~np.isnan(self.loss_start), self.loss_start, theta)
+
+    def unshifted(self, theta: Array) -> Array:
+        """Of the values that give softmax the same result, those that sum to zero."""
+        for groups in self.data.model.shifts if self.data else ():
+            theta = theta.copy()
+            theta[groups] -= theta[groups].mean(axis=1, keepdims=True)
+        return theta
+
+    def filled(self, start: Array) -> Array:
+        """The start where it is given. Elsewhere zero, which would not do for a scale."""
+        return self.region.clip(self.with_loss_start(np.nan_to_num(start), np.isnan(start)))
 
     @property
     def is_squared(self) -> bool:
@@ -174,7 +203,7 @@ class Objective:
         """The size of the loss of a model that explains nothing, unless the start is better."""
         if not start.theta.any():
             return abs(start.loss)
-        at_zeros = abs(self.evaluate(0 * start.theta).loss)
+        at_zeros = abs(self.evaluate(self.with_loss_start(0 * start.theta)).loss)
         return at_zeros if 0 < at_zeros < abs(start.loss) else abs(start.loss)
 
     def resolution(self, point: Point, curvature: Curvature) -> tuple[float, float]:
@@ -185,6 +214,8 @@ class Objective:
         cancelling = math.sqrt(size * loss)
         if self.data and self.has_link:
             cancelling = size + _SATURATED * self.data.natural_loss
+        elif self.data and self.loss_start is not None:
+            cancelling += size  # the terms of a log-density may add up to nearly nothing
         if self.data is None:
             cancelling += self.penalty.magnitude(point.theta, self.constants)
         return 8 * EPSILON * (loss + cancelling) + 16 * floor, floor
@@ -220,14 +251,41 @@ class Objective:
         """All second derivatives, of either sign."""
         if self.data is None:
             return self.penalty_hessian(point.theta)
-        if self.is_convex:
-            return self._dense(point, 0.0).matrix
-        # A parameter near zero is stepped by as much as moves the predictions as the others do.
-        lengths = self.least_squares()._dense(point, 0.0).lengths
-        size = np.linalg.norm(lengths * point.theta) or math.sqrt(self.data.target_moment(0, 2))
-        units = np.where(lengths * size > 0, size / lengths, 1.0)
-        units = np.maximum(np.abs(point.theta), np.minimum(units, 1.0))
-        return differenced_hessian(lambda theta: self.evaluate(theta).gradient, point.theta, units)
+        return self._gram(point, None, self.penalty_hessian(point.theta), float, None)
+
+    def exact_curvature(self, point: Point) -> DenseCurvature:
+        """The Hessian of the rows at a minimum. At a bound it may bend down, so it is 0 there."""
+        assert self.data is not None
+        free = self.region.free(point.theta)
+        keep = np.ones((self.size, 1)) if free is None else free[:, None]
+        gram_in = partial(self._gram, point, None, None, float)
+        matrix = gram_in(None) * keep * keep.T
+        pinning = _against_shifts(matrix.diagonal(), self.data.model.shifts)
+
+        def pinned_in(basis: Array) -> Array:
+            return gram_in(basis * keep) + basis.T @ pinning @ basis  # type: ignore[no-any-return]
+
+        return DenseCurvature(matrix + pinning, pinned_in, self.data.noise)
+
+    def _gram(
+        self,
+        point: Point,
+        secant_weight: float | None,
+        extra: Array | None,
+        dtype: type,
+        basis: Array | None,
+    ) -> Array:
+        data = self.data
+        assert data is not None
+        if secant_weight is None:
+            _ = data.model.functions.hessian_times  # made here, since Dask's workers cannot
+        summand = partial(gram_of, data.model, point.theta, data.scale, secant_weight, basis, dtype)
+        (gram,) = data.store.reduce(summand)
+        if secant_weight is not None and self.loss_start is not None and np.isfinite(gram).all():
+            gram = _absolute_eigenvalues(gram)  # far from its best, a scale bends the loss down
+        if extra is not None:
+            gram += extra if basis is None else basis.T @ extra @ basis
+        return gram  # type: ignore[no-any-return]
 
     def penalty_hessian(self, theta: Array) -> Array:
         diagonal, directions, coupling = self.penalty.curvature(theta, self.constants)
@@ -238,16 +296,12 @@ class Objective:
         if self.penalty.pieces:
             extra = _absolute_eigenvalues(self.penalty_hessian(point.theta))
 
-        def gram_in(basis: Array | None) -> Array:
-            assert data is not None
-            summand = partial(data.model.gram, point.theta, data.scale, secant_weight, basis, dtype)
-            (gram,) = data.store.reduce(summand)
-            if extra is not None:
-                gram += extra if basis is None else basis.T @ extra @ basis
-            return gram  # type: ignore[no-any-return]
-
         if data is not None:
-            matrix = gram_in(None)
+            matrix = self._gram(point, secant_weight, extra, dtype, None)
+            if data.model.shifts:
+                pinning = _against_shifts(matrix.diagonal(), data.model.shifts)
+                matrix, extra = matrix + pinning, pinning if extra is None else pinning + extra
+            gram_in = partial(self._gram, point, secant_weight, extra, dtype)
             units = None if self.nonlinear is None else _safe_units(matrix, point.gradient)
             if units is not None:
                 rescaled = DenseCurvature(gram_in(np.diag(units)), gram_in, data.noise, units)
@@ -266,13 +320,13 @@ class Objective:
         ridge, directions, coupling = self.penalty.curvature(theta, self.constants)
         ridge, diagonal = np.abs(ridge), np.abs(ridge)
         if data:
-            summand = partial(data.model.gram_diagonal, theta, data.scale, secant_weight)
+            summand = partial(gram_diagonal, data.model, theta, data.scale, secant_weight)
             diagonal = ridge + data.store.reduce(summand)[0]
 
         def times(vector: Array) -> Array:
             product = ridge * vector + directions @ (coupling @ (vector @ directions))
             if data:
-                summand = partial(data.model.gram_times, theta, data.scale, secant_weight, vector)
+                summand = partial(gram_times, data.model, theta, data.scale, secant_weight, vector)
                 product += data.store.reduce(summand)[0]
             return product  # type: ignore[no-any-return]
 
@@ -300,8 +354,10 @@ class Objective:
         if region.has_l1:
             region = Region(self.size, region.lower, region.upper)
         nonlinear = np.ones(self.size, bool) if self.has_link else self.nonlinear
+        if self.loss_start is not None:
+            region = region.holding(~np.isnan(self.loss_start), self.loss_start)
         data = replace(self.data, model=model, factor=1.0, is_mean=True)
-        return Objective(data, Penalty(), region, self.constants, nonlinear)
+        return Objective(data, Penalty(), region, self.constants, nonlinear, self.most_dense)
 
     def sampled(self, count: int) -> Objective:
         """An estimate of this objective from about `count` rows."""
@@ -330,6 +386,15 @@ def _equally_weighted(rows: Rows, count: int) -> Rows:
     squares = np.cumsum(np.square(rows.weights))
     chosen = rows.take(squares.searchsorted((np.arange(count) + 0.5) / count * squares[-1]))
     return chosen._replace(weights=np.full(count, math.sqrt(squares[-1] / rows.length)))
+
+
+def _against_shifts(diagonal: Array, shifts: tuple[Array, ...]) -> Array:
+    """A curvature along softmax's free shifts. No gradient points that way, so no step does."""
+    matrix = np.zeros((len(diagonal),) * 2)
+    for groups in shifts:
+        strengths = diagonal[groups].mean(axis=1) / groups.shape[1]
+        matrix[groups[:, :, None], groups[:, None, :]] = strengths[:, None, None]
+    return matrix
 
 
 def _safe_units(gram: Array, gradient: Array) -> Array | None:

@@ -75,6 +75,8 @@ def refined(objective: Objective, point: Point, curvature: DenseCurvature) -> Po
     worth = _ERROR_WORTH_REFINING["small" if rows * len(theta) < _SMALL_CELLS else "large"]
     if (EPSILON * noise / math.sqrt(rows) / worth * spread <= np.abs(theta)).all():
         return point
+    if data.is_sparse or not data.model.functions.is_scalar:
+        return point
     previous = math.inf
     for _ in range(_MOST_PASSES):
         loss, parts = data.store.reduce(partial(_exact_sums, data.model, theta))

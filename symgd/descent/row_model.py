@@ -1,8 +1,8 @@
-"""What one block of rows adds to the loss, the gradient and the curvature."""
+"""A program's contractions on arrays: from θ to each row's predictors, and slopes back to θ."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,27 +13,53 @@ from symgd.descent.rows import Array, Rows
 LEAST_SECANT_WEIGHT = 1e-12
 
 # Takes the predictors' values, the columns and the constants. An entry of the result is a plain
-# number where it is the same for all rows.
-RowFunction = Callable[[list[Any], tuple[Array, ...], tuple[float, ...]], tuple[Any, ...]]
+# number where it is the same for all rows. A vector has shape (K, rows).
+RowFunction = Callable[..., tuple[Any, ...]]
 
 
 class RowFunctions(Protocol):
-    """The derived functions of one row, and what their symbolic form tells."""
+    """The derived functions of one row, and what their symbolic form tells.
+
+    The outputs are what the loss reads: the core, then such things as a likelihood's scale. The
+    activations are what each of a `RowModel`'s layers weighs.
+    """
+
+    predictors: int
+    outputs: tuple[int | None, ...]  # for each, the predictor that it is, if it is one
+    is_scalar: bool  # there is one output, and no vector or layer
+    has_link: bool
+    depends_on_residual: bool
 
     @property
     def loss_and_slopes(self) -> RowFunction:
-        """The row's loss, then its derivative by each predictor."""
+        """The row's loss, its derivative by each predictor, and the activations."""
 
     @property
     def local_shape(self) -> RowFunction:
-        """The core; the loss's slope and curvature in it; the core's slope in each predictor."""
+        """A scalar core; the loss's slope and curvature in it; its slope in each predictor."""
 
     @property
     def prediction(self) -> RowFunction: ...
 
     @property
-    def sweep(self) -> Callable[..., None]:
-        """Makes many stochastic updates in one compiled call."""
+    def output_values(self) -> RowFunction:
+        """The loss's slope in the core, the outputs, and the activations."""
+
+    @property
+    def output_slopes(self) -> RowFunction:
+        """Given weights for the outputs, their weighted sum's slope in each predictor."""
+
+    @property
+    def loss_hessian_times(self) -> RowFunction:
+        """Given a change in the outputs, the change in the loss's slopes in them."""
+
+    @property
+    def hessian_times(self) -> RowFunction:
+        """The same for the predictors, of a model with no layers."""
+
+    @property
+    def sweep(self) -> Callable[..., None] | None:
+        """Makes many stochastic updates in one compiled call, for a scalar model."""
 
     @property
     def smooth(self) -> RowFunctions:
@@ -41,9 +67,6 @@ class RowFunctions(Protocol):
 
     @property
     def least_squares(self) -> RowFunctions: ...
-
-    @property
-    def predictors(self) -> int: ...
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -56,18 +79,15 @@ class RowFunctions(Protocol):
     @property
     def is_squared(self) -> bool: ...
 
-    @property
-    def has_link(self) -> bool: ...
-
-    @property
-    def depends_on_residual(self) -> bool: ...
-
     def has_convex_loss(self, factor: float, constants: tuple[float, ...]) -> bool:
         """Whether `factor` times a row's loss is proved convex in the core."""
 
 
 class Block(NamedTuple):
-    """Adjacent parameters in one predictor. With no matrix, it is one parameter times 1."""
+    """Adjacent parameters in one predictor, row by row if that is a vector.
+
+    With no matrix, each is a parameter times 1.
+    """
 
     predictor: int
     entries: slice
@@ -79,55 +99,76 @@ class RowModel(NamedTuple):
     blocks: tuple[Block, ...]
     constants: tuple[float, ...]  # the user's, then the softness of kinks
     size: int
-    intercepts: dict[int, int]  # by predictor, an entry that is added to it and used nowhere else
+    intercepts: dict[int, slice]  # by predictor, entries that are added to it and used nowhere else
+    lengths: tuple[int, ...]  # of each predictor, with 0 for a number
+    layers: tuple[Block, ...] = ()  # these weigh activations, which follow the rows' own matrices
+    shifts: tuple[Array, ...] = ()  # softmax is the same if all the entries in a row move alike
 
-    def predictors(self, rows: Rows, theta: Array) -> list[Any]:
+    def predictors(self, rows: Rows, theta: Array, layers: tuple[Block, ...] = ()) -> list[Any]:
+        """Their parts in the data, and in the activations if `layers` and the rows have them."""
         values: list[Any] = [None] * self.functions.predictors
-        for predictor, entries, matrix in self.blocks:
-            if matrix is None:
+        for predictor, entries, matrix in self.blocks + layers:
+            if length := self.lengths[predictor]:
+                part = theta[entries].reshape(length, -1)
+                part = part if matrix is None else part @ rows.matrices[matrix].T
+            elif matrix is None:
                 part = theta[entries.start]
             else:
                 part = _times(rows.matrices[matrix], theta[entries])
             values[predictor] = part if values[predictor] is None else values[predictor] + part
-        return values
+        return [0.0 if value is None else value for value in values] if self.layers else values
+
+    def arguments(self, rows: Rows, theta: Array) -> tuple[Any, ...]:
+        """What a `RowFunction` takes. A layer's weights follow the predictors."""
+        values = self.predictors(rows, theta)
+        for predictor, entries, _ in self.layers:
+            length = self.lengths[predictor]
+            values.append(theta[entries].reshape((length, -1) if length else (-1, 1)))
+        is_scalar = self.functions.is_scalar
+        return values, rows.columns if is_scalar else [c.T for c in rows.columns], self.constants
 
     def apply(self, function: RowFunction, rows: Rows, theta: Array) -> tuple[Any, ...]:
-        return function(self.predictors(rows, theta), rows.columns, self.constants)
+        return function(*self.arguments(rows, theta))
 
     def loss_and_gradient(self, theta: Array, rows: Rows) -> tuple[float, Array]:
+        loss, slopes, rows = self.row_slopes(theta, rows)
+        return _total(loss, rows), self.gathered(slopes, rows)
+
+    def row_slopes(self, theta: Array, rows: Rows) -> tuple[Any, list[Any], Rows]:
+        """Each row's weighted loss and slopes in the predictors, and the rows with activations."""
         loss, *slopes = self.apply(self.functions.loss_and_slopes, rows, theta)
+        if self.layers:
+            rows = with_activations(rows, slopes[self.functions.predictors :])
+            del slopes[self.functions.predictors :]
         if rows.weights is not None:
             loss, slopes = loss * rows.weights, [slope * rows.weights for slope in slopes]
-        return _total(loss, rows), self._gathered(slopes, rows)
+        return loss, slopes, rows
 
-    def _gathered(self, slopes: list[Any], rows: Rows) -> Array:
-        """Derivatives by the predictors, carried on to the parameters and summed over the rows."""
+    def gathered(self, slopes: list[Any], rows: Rows) -> Array:
+        """Slopes in the predictors, carried on to the parameters and summed over the rows."""
         gradient = np.zeros(self.size)
-        for predictor, entries, matrix in self.blocks:
+        for predictor, entries, matrix in self.blocks + self.layers:
             slope = slopes[predictor]
-            if matrix is None:
+            if length := self.lengths[predictor]:
+                if np.shape(slope) != (length, rows.length):
+                    slope = slope + np.zeros((length, rows.length))
+                total = slope.sum(axis=1) if matrix is None else slope @ rows.matrices[matrix]
+                gradient[entries] += total.ravel()
+            elif matrix is None:
                 gradient[entries.start] += _total(slope, rows)
             else:
-                gradient[entries] += _times(rows.matrices[matrix].T, _filled(slope, rows))
+                gradient[entries] += _times(rows.matrices[matrix].T, filled(slope, rows))
         return gradient
 
     def shape(
         self, theta: Array, rows: Rows, scale: float, secant_weight: float
     ) -> tuple[Any, list[Any]]:
-        """Each row's curvature in its core, never negative, and the core's slopes.
-
-        A loss that is nearly straight, such as |r|, sends Newton's step too far. At a
-        `secant_weight` of 1 the curvature is at least that of the parabola which touches the loss
-        here and has its lowest point at a perfect fit, as in iteratively reweighted least squares.
-        """
+        """For a scalar model, each row's curvature in its core, and the core's slopes."""
         core, slope, curvature, *core_slopes = self.apply(self.functions.local_shape, rows, theta)
         curvature = curvature * scale
-        if self.functions.has_link:
-            # Where a wrong prediction has saturated, the curvature underflows but the slope stays.
-            curvature = np.maximum(curvature, np.abs(LEAST_SECANT_WEIGHT * scale * slope))
-        elif not self.functions.is_squared:
-            secant = np.nan_to_num(np.abs(scale * slope / (core - rows.columns[-1])), posinf=0)
-            curvature = np.maximum(np.nan_to_num(curvature, posinf=0), secant_weight * secant)
+        if not self.functions.is_squared:
+            residual = None if self.functions.has_link else core - rows.columns[-1]
+            curvature = safeguarded(curvature, scale * slope, residual, secant_weight)
         return curvature if rows.weights is None else curvature * rows.weights, core_slopes
 
     def jacobian(self, rows: Rows, slopes: list[Any], dtype: Any = np.float64) -> Array:
@@ -148,52 +189,40 @@ class RowModel(NamedTuple):
                 np.multiply(source, slope, out=result[:, entries], dtype=dtype, casting="same_kind")
         return result
 
-    def gram(
-        self,
-        theta: Array,
-        scale: float,
-        secant_weight: float,
-        basis: Array | None,
-        dtype: Any,
-        rows: Rows,
-    ) -> tuple[Array]:
-        """Σ curvature · ∇core ∇coreᵀ, in the coordinates of `basis` if there is one."""
-        curvature, slopes = self.shape(theta, rows, scale, secant_weight)
-        jacobian = self.jacobian(rows, slopes, dtype)
-        if isinstance(curvature, np.ndarray) and curvature.ndim:
-            jacobian *= np.sqrt(curvature, dtype=dtype, casting="same_kind")[:, None]
-            curvature = 1
-        if basis is not None:
-            jacobian = np.dot(jacobian, basis)
-        return (np.multiply(np.dot(jacobian.T, jacobian), curvature, dtype=float),)
-
-    def gram_diagonal(
-        self, theta: Array, scale: float, secant_weight: float, rows: Rows
-    ) -> tuple[Array]:
-        curvature, slopes = self.shape(theta, rows, scale, secant_weight)
-        jacobian = self.jacobian(rows, slopes)
-        return (np.dot(_filled(curvature, rows), np.square(jacobian, out=jacobian)),)
-
-    def gram_times(
-        self, theta: Array, scale: float, secant_weight: float, vector: Array, rows: Rows
-    ) -> tuple[Array]:
-        curvature, slopes = self.shape(theta, rows, scale, secant_weight)
-        change = curvature * self.change_in_core(rows, slopes, vector)
-        return (self._gathered([change * slope for slope in slopes], rows),)
-
     def change_in_core(self, rows: Rows, slopes: list[Any], step: Array) -> Any:
         return sum(map(np.multiply, slopes, self.predictors(rows, step)))
 
 
-def _times(matrix: Array, vector: Array) -> Array:
+def safeguarded(curvature: Any, slope: Any, residual: Any, secant_weight: float) -> Any:
+    """A loss's curvature in its core, never negative. Through a link there is no residual.
+
+    A loss that is nearly straight, such as |r|, sends Newton's step too far. At a `secant_weight`
+    of 1 the curvature is at least that of the parabola which touches the loss here and has its
+    lowest point at a perfect fit, as in iteratively reweighted least squares.
+    """
+    if residual is None:
+        # Where a wrong prediction has saturated, the curvature underflows but the slope stays.
+        return np.maximum(curvature, np.abs(LEAST_SECANT_WEIGHT * slope))
+    secant = np.nan_to_num(np.abs(slope / residual), posinf=0)
+    return np.maximum(np.nan_to_num(curvature, posinf=0), secant_weight * secant)
+
+
+def with_activations(rows: Rows, activations: Sequence[Array]) -> Rows:
+    full = (a if a.shape[1] == rows.length else a.repeat(rows.length, 1) for a in activations)
+    return rows._replace(matrices=(*rows.matrices, *(activation.T for activation in full)))
+
+
+def _times(matrix: Any, vector: Array) -> Array:
     # np.dot always lets other threads run, but it copies a strided matrix, which `@` does not.
-    return np.dot(matrix, vector) if matrix.flags.forc else matrix @ vector  # type: ignore[no-any-return]
+    is_packed = isinstance(matrix, np.ndarray) and matrix.flags.forc
+    return np.dot(matrix, vector) if is_packed else matrix @ vector  # type: ignore[no-any-return]
 
 
-def _filled(values: Any, rows: Rows) -> Array:
-    is_full = isinstance(values, np.ndarray) and values.ndim
-    return values if is_full else np.full(rows.length, float(values))
+def filled(values: Any, rows: Rows) -> Array:
+    """One number for each row."""
+    is_full = isinstance(values, np.ndarray) and values.size == rows.length and values.ndim
+    return values if is_full else np.full(rows.length, values, float)
 
 
 def _total(values: Any, rows: Rows) -> float:
-    return np.add.reduce(_filled(values, rows))  # type: ignore[no-any-return]
+    return np.add.reduce(filled(values, rows))  # type: ignore[no-any-return]

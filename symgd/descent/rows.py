@@ -30,9 +30,14 @@ _LANES = 8
 
 
 class Rows(NamedTuple):
-    matrices: tuple[Array, ...]  # the coefficients of the parameters in the predictors
-    columns: tuple[Array, ...]  # the other data that the hypothesis uses, then the target
-    weights: Array | None
+    matrices: tuple[Any, ...]  # the coefficients of the parameters in the predictors, maybe CSR
+    columns: tuple[Array, ...]  # the other data that a row uses, then the target; 2-D for a vector
+    weights: Array | None  # with the counts multiplied in
+    counts: Array | None = None
+
+    @property
+    def is_sparse(self) -> bool:
+        return not all(isinstance(matrix, np.ndarray) for matrix in self.matrices)
 
     @property
     def length(self) -> int:
@@ -46,6 +51,7 @@ class Rows(NamedTuple):
             tuple([matrix[which] for matrix in self.matrices]),
             tuple([column[which] for column in self.columns]),
             None if self.weights is None else self.weights[which],
+            None if self.counts is None else self.counts[which],
         )
 
 
@@ -112,7 +118,9 @@ class MemoryStore:
 
     def __init__(self, rows: Rows):
         self.rows, self.length = rows, rows.length
-        width = max(1, sum([matrix.shape[1] for matrix in rows.matrices]))
+        # The size of a sparse matrix is its count of stored entries.
+        cells = sum([matrix.size for matrix in rows.matrices]) + rows.columns[-1].size
+        width = max(1, cells // max(1, self.length) - 1)
         count = -(-self.length // max(16, min(_BLOCK_ROWS, _BLOCK_CELLS // width)))
         self._lanes: list[list[Rows]] = []
         if count > 1:
@@ -183,9 +191,18 @@ def sample(store: Store, count: int) -> Rows:
         chosen = np.random.default_rng(0).choice(rows.length, size, replace=False)
         return ([rows.take(np.sort(chosen))],)
 
-    matrices, columns, weights = zip(*store.reduce(pick)[0], strict=True)
+    matrices, columns, weights, counts = zip(*store.reduce(pick)[0], strict=True)
     return Rows(
-        tuple(map(np.concatenate, zip(*matrices, strict=True))),
-        tuple(map(np.concatenate, zip(*columns, strict=True))),
-        None if weights[0] is None else np.concatenate(weights),
+        tuple(map(_stacked, zip(*matrices, strict=True))),
+        tuple(map(_stacked, zip(*columns, strict=True))),
+        _stacked(weights),
+        _stacked(counts),
     )
+
+
+def _stacked(parts: Sequence[Any]) -> Any:
+    if parts[0] is None or isinstance(parts[0], np.ndarray):
+        return None if parts[0] is None else np.concatenate(parts)
+    from scipy.sparse import vstack
+
+    return vstack(parts, format="csr")

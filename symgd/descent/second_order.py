@@ -9,12 +9,12 @@ import numpy as np
 
 from symgd.descent.curvature import Curvature, DenseCurvature, entries_in
 from symgd.descent.guesses import guesses
-from symgd.descent.hessian import MOST_DIFFERENCED
 from symgd.descent.loop import Reason, Stop
 from symgd.descent.newton import TOLERANCE, short_run
 from symgd.descent.objective import Objective, Point
 from symgd.descent.rows import Array
 
+_MOST_PROBED = 60  # parameters; each takes a pass over the rows
 _DIFFERENCE = 1e-6  # relative step for the Hessian, of which only a direction is needed
 _PROBES = tuple(10.0**power for power in range(-4, 4))  # relative lengths
 _MARGIN = 1000  # times the loss's resolution, for a change to be believed
@@ -35,7 +35,7 @@ def escape_saddle(objective: Objective, point: Point, curvature: Curvature) -> P
     is_idle = np.abs(point.gradient) <= resolution**0.5 * curvature.lengths
     is_idle &= region.lower < region.upper
     entries = entries_in(None if free is None else free | is_idle, objective.size)
-    if not 0 < len(entries) <= MOST_DIFFERENCED:
+    if not 0 < len(entries) <= _MOST_PROBED:
         return None
     units = np.where(point.theta != 0, np.abs(point.theta), 1)
     if objective.data is None:
@@ -81,6 +81,8 @@ def identifiability(objective: Objective, point: Point, curvature: Curvature) ->
     Columns are collinear at every θ. A dead ReLU or a saturated exponential is flat only here.
     """
     free = objective.region.free(point.theta)
+    if objective.loss_start is not None:
+        free = np.isnan(objective.loss_start) & (True if free is None else free)
     if not isinstance(curvature, DenseCurvature):
         moving = entries_in(free, objective.size)
         is_short = objective.data is not None and objective.data.store.length < len(moving)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -14,9 +15,11 @@ from symgd.descent.curvature import DenseCurvature
 from symgd.descent.directions import MOMENTUM, direction_for
 from symgd.descent.epochs import Epochs, Step
 from symgd.descent.first_order import FULL_BATCH, NOISY
+from symgd.descent.layers import Standardised
 from symgd.descent.loop import Iterate, Reason, Stop
 from symgd.descent.objective import MAX_DENSE, Objective, Point
 from symgd.descent.paths import first_softness
+from symgd.descent.quasi_newton import is_separated
 from symgd.descent.rows import Array
 from symgd.descent.settings import Settings
 from symgd.errors import SymgdError
@@ -24,6 +27,9 @@ from symgd.errors import SymgdError
 # A rate of 1 makes an epoch about one Newton step.
 _FIRST_RATE, _LEAST_RATE = 0.5, 1e-9
 _RATE_GROWTH = 1.2
+_NETWORK_RATES = {"adam": 0.01, "momentum": 0.03, "sgd": 0.01}  # to begin with
+_NETWORK_RATE_GROWTH = 1.1
+_NOISY_RISE = 0.1  # of the loss; a smaller rise may be only the noise of the batches
 _CURVATURE_AGE = 4  # epochs, after which a curvature that varies is worked out again
 _SECANT_WEIGHT = 0.1  # see RowModel.shape
 _SHARPENING = 3  # by which the rounding of kinks shrinks at a time
@@ -36,11 +42,15 @@ def self_scaled(objective: Objective, start: Array, settings: Settings) -> Itera
     and the rate is halved, so it falls as fast as the noise of small batches requires. Kinks would
     jam such a descent, so they are rounded off, by less each time that it has caught up.
     """
+    if objective.is_layered:
+        yield from _for_a_network(objective, objective.evaluate(start), settings)
+        return
     if objective.size > MAX_DENSE:
         raise SymgdError(
             f"Without a learning rate, {settings.method} handles up to {MAX_DENSE:,} parameters. "
             "Give a learning rate, or use auto."
         )
+    objective = replace(objective, most_dense=MAX_DENSE)
     exact = first_point(objective, start)
     yield exact.theta, exact.loss, True, None if exact.is_finite else Stop(Reason.UNDEFINED)
     test = ConvergenceTest(objective, exact)
@@ -75,6 +85,45 @@ def self_scaled(objective: Objective, start: Array, settings: Settings) -> Itera
             if stop is None and rate < _LEAST_RATE:
                 stop = test.stop_at(exact, 0, NOISY) or Stop(Reason.STALLED)
         yield exact.theta, exact.loss, True, stop
+
+
+def _for_a_network(objective: Objective, point: Point, settings: Settings) -> Iterator[Iterate]:
+    """The same control of the rate, in standardised coordinates, as the curvature is singular."""
+    yield point.theta, point.loss, True, None if point.is_finite else Stop(Reason.UNDEFINED)
+    data, coordinates = objective.data, Standardised(objective)
+    assert data is not None
+    test, epochs = (
+        ConvergenceTest(objective, point),
+        Epochs(objective, settings, objective.evaluate),
+    )
+    tolerance = NOISY if settings.tolerance is None else settings.tolerance
+    # So that a batch's gradient is that of a mean loss of about 1.
+    share = 1.0 if data.is_mean else min(1.0, (settings.batch_size or math.inf) / data.store.length)
+    unit = share * (
+        abs(point.loss) if data.model.functions.is_squared else abs(data.scale) * data.count
+    )
+    rate, inner = _NETWORK_RATES.get(settings.method, 0.1), direction_for(settings.method)
+
+    def direction(gradient: Array) -> Array:
+        return coordinates.step(inner(coordinates.gradient(gradient) / (unit or 1)))
+
+    for epoch in count(1):
+        before, trial = point, (yield from epochs.run(point, Step(rate, direction)))
+        if trial.is_finite and trial.loss < point.loss:
+            point, rate = trial, rate * _NETWORK_RATE_GROWTH
+        elif settings.batch_size and trial.loss < point.loss + _NOISY_RISE * abs(point.loss):
+            point, rate = trial, rate / _NETWORK_RATE_GROWTH**1.5
+        else:
+            rate, inner = rate / 2, direction_for(settings.method)
+        change, stop = abs(before.loss - point.loss), None
+        if epoch == settings.epochs:
+            stop = test.final_stop(point, change, tolerance or NOISY, settings)
+        elif tolerance and is_separated(objective, before, point):
+            stop = Stop(Reason.RUNS_OFF)
+        elif tolerance:
+            stop = test.stop_at(point, change, tolerance)
+            stop = stop or (Stop(Reason.STALLED) if rate < _LEAST_RATE else None)
+        yield point.theta, point.loss, True, stop
 
 
 class _Steps:

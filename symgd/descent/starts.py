@@ -24,6 +24,8 @@ _SUBSETS = 100  # finds one free of outliers if they are a third of the rows, wi
 _FEWEST_REDRAWN = 3  # unknown parameters
 _FENCE = 3.5  # interquartile ranges from the middle: Tukey's outer fence
 _FINALISTS = 5
+_SCALES = tuple(10.0**power for power in range(-30, 31))
+_SHAPES = (0.0, 0.5, -0.5, *(sign * 2.0**power for power in range(6) for sign in (1, -1)))
 _TIE = 1e-6  # relative, between the losses after short runs
 _ZERO_LOSS = 1e-20  # of the loss of a model that explains nothing
 _SAME_LOSS = 1e-9  # relative
@@ -52,11 +54,25 @@ def searched(objective: Objective, start: Array) -> list[Array]:
     return [point.theta for point in points]
 
 
+def scanned_loss_start(objective: Objective, start: Array, is_missing: Array) -> Array:
+    """A likelihood's own parameters, each at its best power of ten for a least-squares fit."""
+    assert objective.loss_start is not None
+    pilot, is_own = objective.sampled(_SAMPLE_ROWS), ~np.isnan(objective.loss_start)
+    fits = [] if objective.is_layered else _least_squares_starts(objective, start)
+    theta = objective.with_loss_start(fits[0] if fits else objective.filled(start))
+    for entry in np.flatnonzero(is_own & is_missing).tolist() * 2:
+        values = _SCALES if pilot.region.lower[entry] > 0 else _SHAPES
+        trials = np.where(np.arange(pilot.size) == entry, np.array(values)[:, None], theta)
+        points = _finite(pilot.evaluate(pilot.region.clip(trial)) for trial in trials)
+        theta = points[0].theta if points else theta
+    return np.where(is_own, theta, np.nan)
+
+
 def _robust_starts(pilot: Objective, start: Array) -> Iterator[Array]:
     assert pilot.data is not None
     rows, squares = sample(pilot.data.store, pilot.data.store.length), pilot.least_squares()
     if pilot.nonlinear is None:
-        yield np.nan_to_num(start)
+        yield pilot.filled(start)
     if pilot.is_standard or pilot.size > _LARGE:
         return
     if squares.nonlinear is None:
@@ -174,7 +190,8 @@ def symmetric_solution(objective: Objective, point: Point, start: Array) -> Poin
     A width and its negative, or two decay rates swapped, fit alike. With no start, people expect
     positive values.
     """
-    if objective.nonlinear is None or objective.nonlinear.sum() > _MOST_SYMMETRIC:
+    is_small = objective.nonlinear is not None and objective.nonlinear.sum() <= _MOST_SYMMETRIC
+    if objective.nonlinear is None or objective.is_layered or not is_small:
         return None
     entries, twin = np.flatnonzero(objective.nonlinear), point
     assert objective.data is not None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,16 +11,63 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgd.descent.objective import Data, Objective, Point
+from symgd.descent.penalty import Penalty
+from symgd.descent.region import Region
+from symgd.descent.row_model import RowModel
 from symgd.descent.rows import Array, MemoryStore, PartitionedStore, Rows, Store
 from symgd.errors import SymgdError
-from symgd.fitting.program import Program
+from symgd.fitting.compiled import CompiledModel
+from symgd.fitting.recipe import Recipe
+from symgd.fitting.reference_levels import vectors_without_reference
 from symgd.language import PlainFunction, Specification
-from symgd.tables import Layout, is_partitioned, partitions, select
+from symgd.language.specification import read_names
+from symgd.tables import Layout, Request, Selection, is_partitioned, partitions, select
+
+_MOST_DENSE_IF_SPARSE = 1000  # parameters; beyond it, products with the data cost less
 
 
 def _total_weight(rows: Rows) -> tuple[float]:
     assert rows.weights is not None
     return (float(rows.weights.sum()),)
+
+
+class _Source(NamedTuple):
+    """The user's data: a selection in memory, or else a delayed one for each partition."""
+
+    request: Request
+    layout: Layout
+    selection: Selection | None = None
+    parts: Sequence[Any] = ()
+
+
+def _opened(data: Any, request: Request, missing: str) -> _Source:
+    if is_partitioned(data):
+        layout, parts = partitions(data, request, missing=missing)
+        return _Source(request, layout, parts=parts)
+    selection = select(data, request, missing=missing, scan=False)
+    return _Source(request, selection.layout, selection)
+
+
+def _read(compiled: CompiledModel, data: Any, request: Request, missing: str) -> _Source:
+    if compiled.coding == "signed":
+        try:
+            source = _opened(data, request, missing)
+        except SymgdError:  # rows of one class only can still be −1 or 1
+            source = _opened(data, replace(request, keeps_numbers=True), missing)
+    else:
+        source = _opened(data, request, missing)
+    if full := vectors_without_reference(compiled, source.layout):
+        return _opened(data, replace(source.request, all_levels=full), missing)
+    return source
+
+
+def _free_shifts(model: RowModel, penalty: Penalty, region: Region) -> tuple[Array, ...]:
+    """Those of softmax's shifts that no penalty or bound has a view on."""
+    anywhere = np.linspace(0.3, 0.7, model.size)
+    is_held = penalty.value_and_gradient(anywhere, model.constants)[1] != 0
+    is_held |= (region.l1 != 0) | np.isfinite(region.lower) | np.isfinite(region.upper)
+    free = (groups[~is_held[groups].any(axis=1)] for groups in model.shifts)
+    return tuple(groups for groups in free if len(groups))
 
 
 class Bound:
@@ -30,51 +78,68 @@ class Bound:
 
     def __init__(
         self,
-        program: Program,
+        compiled: CompiledModel,
         data: Any,
         features: Any = None,
         missing: str = "error",
         fixed: Any = None,
         bounds: Any = None,
+        categorical: Any = None,
     ):
-        spec, recipe = program.spec, program.training
-        request = program.training_request
-        if features is not None:
-            request = replace(request, features=features)
-        self.program, self.selection, self.dropped = program, None, 0
+        spec, request = compiled.spec, compiled.training_request
+        if features is not None or categorical is not None:
+            names = tuple(read_names(categorical) or ())
+            request = replace(request, features=features, categorical=names)
+        self.compiled = compiled
+        source = _read(compiled, data, request, missing)
+        self.layout, self.selection, self._parts = source.layout, source.selection, source.parts
         store: Store
-        if is_partitioned(data):
+        if self.selection is None:
             import dask
 
-            self.layout, parts = partitions(data, request, missing=missing)
-            store = PartitionedStore([dask.delayed(recipe.rows)(part) for part in parts])
-            if missing == "drop":
-                self.dropped = sum(dask.compute(*(part.dropped for part in parts)))
+            store = PartitionedStore(
+                [dask.delayed(compiled.training.rows)(p) for p in source.parts]
+            )
+            gaps = [part.dropped for part in source.parts if missing == "drop"]
+            self.dropped = sum(dask.compute(*gaps))
         else:
-            self.selection = select(data, request, missing=missing, scan=False)
-            self.layout, self.dropped = self.selection.layout, self.selection.dropped
-            store = MemoryStore(recipe.rows(self.selection))
-        count = store.reduce(_total_weight)[0] if spec.weights and store.length else store.length
+            store = MemoryStore(compiled.training.rows(self.selection))
+            self.dropped = self.selection.dropped
+        is_weighted = spec.is_weighted and store.length
+        count = store.reduce(_total_weight)[0] if is_weighted else store.length
         if not count:
             raise SymgdError("There are no rows to fit, or all their weights are 0.")
-        self.parameters, model, nonlinear = program.arranged(self.layout)
+        _, self.parameters, model, nonlinear, of_the_loss = compiled.arranged(self.layout)
         if spec.counts_rows:
             model = model._replace(constants=(*model.constants[:-2], float(count), 0.0))
-        penalty, l1 = program.penalty.bind(self.parameters.entries, model.size, model.constants)
+        penalty, l1 = compiled.penalty.bind(self.parameters.entries, model.size, model.constants)
         if l1 is not None and (l1 < 0).any():
             raise SymgdError("The penalty rewards large parameters. Make its constant 0 or more.")
+        region = self.parameters.region(fixed, bounds, l1, compiled.least_values)
+        if model.shifts:
+            model = model._replace(shifts=_free_shifts(model, penalty, region))
 
         # Partitions are looked through as they are read.
-        verify = partial(select, data, request, missing=missing) if self.selection else None
-        self.data = Data(model, store, program.factor, spec.loss.is_mean, count, verify)
-        region = self.parameters.region(fixed, bounds, l1)
+        verify = partial(select, data, source.request, missing=missing) if self.selection else None
+        self.data = Data(model, store, compiled.factor, spec.loss.is_mean, count, verify)
         self.objective = Objective(self.data, penalty, region, model.constants, nonlinear)
+        if of_the_loss is not None:
+            defaults = region.clip(np.where(region.lower > 0, 1.0, 0.0))
+            self.objective.loss_start = np.where(of_the_loss, defaults, np.nan)
+        if isinstance(store, MemoryStore) and store.rows.is_sparse:
+            self.objective.most_dense = _MOST_DENSE_IF_SPARSE
 
     def verify(self) -> None:
         """Looks for missing values now, rather than when a first pass shows signs of them."""
         if self.data.verify is not None:
             self.data.verify()
             self.data.verify = None
+
+    def blocks(self) -> Iterator[Rows]:
+        """The rows in their order, a partition at a time."""
+        if isinstance(store := self.data.store, MemoryStore):
+            return iter([store.rows])
+        return (self.compiled.training.rows(part.compute()) for part in self._parts)
 
     @property
     def labels(self) -> list[str]:
@@ -108,10 +173,10 @@ class Bound:
         """Where the first row is whose loss or slope is not finite, if that can be told."""
         if self.selection is None or not isinstance(store := self.data.store, MemoryStore):
             return ""
-        self.program.check_data(self.selection)
+        self.compiled.check_data(self.selection)
         model = self.data.model
-        values = sum(model.apply(model.functions.loss_and_slopes, store.rows, theta))
-        rows = np.flatnonzero(~np.isfinite(values))
+        loss, slopes, _ = model.row_slopes(theta, store.rows)
+        rows = np.flatnonzero(~np.isfinite(sum(np.atleast_2d(v).sum(0) for v in (loss, *slopes))))
         return f" at {self.selection.place(int(rows[0]))}" if len(rows) else ""
 
 
@@ -122,26 +187,41 @@ class Training(NamedTuple):
     subject: Specification | PlainFunction
     bound: Bound | None = None
     sign: int = 1  # −1 where the objective is minus the user's function
+    errors: str = ""  # the kind of standard errors that was asked for
 
 
-def predict(program: Program, layout: Layout, theta: Array, data: Any, missing: str) -> Array:
-    request, model = program.predicting_request, program.arranged(layout)[1]
+def for_each_row(
+    function: Callable[[Rows], Array],
+    request: Request,
+    recipe: Recipe,
+    layout: Layout,
+    data: Any,
+    missing: str,
+) -> Array:
+    """A function's values on new data, lined up with its rows: a dropped one gets NaN."""
 
-    def of(selection: Any) -> Array:
-        rows = program.predicting.rows(selection)
+    def of(selection: Selection) -> Array:
+        rows = recipe.rows(selection)
         with np.errstate(all="ignore"):
-            (values,) = model.apply(model.functions.prediction, rows, theta)
+            values = function(rows) if selection.rows else np.zeros(0)
             if not math.isfinite(np.sum(values)) and not np.isfinite(values).all():
-                place = selection.place(int(np.isfinite(values).argmin()))
+                place = selection.place(np.argwhere(~np.isfinite(np.atleast_1d(values)))[0, 0])
                 raise SymgdError(f"The formula has no finite value at {place}. Check that row.")
-        if selection.kept is None and np.ndim(values):
-            return values  # type: ignore[no-any-return]
-        every = np.full(selection.rows + selection.dropped, np.nan)
+        if selection.kept is None and values.shape[:1] == (selection.rows,):
+            return values
+        every = np.full((selection.rows + selection.dropped, *values.shape[1:]), np.nan)
         every[slice(None) if selection.kept is None else selection.kept] = values
         return every
 
-    if is_partitioned(data):
-        return np.concatenate(
-            [of(p.compute()) for p in partitions(data, request, missing=missing, layout=layout)[1]]
-        )
-    return of(select(data, request, missing=missing, layout=layout))
+    if not is_partitioned(data):
+        return of(select(data, request, missing=missing, layout=layout))
+    parts = [of(p.compute()) for p in partitions(data, request, missing=missing, layout=layout)[1]]
+    # A partition with no rows to use does not know how many outputs there are.
+    shape = max((part.shape[1:] for part in parts), key=len)
+    gaps = (p if p.shape[1:] == shape else np.full((len(p), *shape), np.nan) for p in parts)
+    return np.concatenate(list(gaps))
+
+
+def predictions(model: RowModel, theta: Array, rows: Rows) -> Array:
+    """One number for each row, or one row of numbers."""
+    return np.transpose(model.apply(model.functions.prediction, rows, theta)[0])

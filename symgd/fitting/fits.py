@@ -9,29 +9,34 @@ from symgd.calculus.penalty import pieces_of
 from symgd.codegen.functions import DerivedPenalty
 from symgd.descent.objective import Objective
 from symgd.descent.settings import Settings, settings_from
-from symgd.descent.statistics import Statistics
 from symgd.errors import SymgdError
 from symgd.fitting.binding import Bound, Training
 from symgd.fitting.parameters import Parameters
 from symgd.fitting.result import Fit
 from symgd.fitting.run import run
+from symgd.fitting.statistics import Statistics, kind_of_errors
 from symgd.fitting.storage import Record
 from symgd.language import PlainFunction
 from symgd.text import counted
 
 
 def fit_bound(
-    bound: Bound, settings: Settings, start: Any, callback: Callable[..., object] | None
+    bound: Bound,
+    settings: Settings,
+    start: Any,
+    callback: Callable[..., object] | None,
+    errors: Any,
 ) -> Fit:
-    program, objective = bound.program, bound.objective
-    if program.fault:
-        raise SymgdError(program.fault)
+    compiled, objective = bound.compiled, bound.objective
+    if compiled.fault:
+        raise SymgdError(compiled.fault)
+    errors = kind_of_errors(compiled, errors)
 
     def describe(entry: int) -> str:
         label = bound.labels[entry]
         return (
-            f"{label} (of {program.coefficients[label]})"
-            if label in program.coefficients
+            f"{label} (of {compiled.coefficients[label]})"
+            if label in compiled.coefficients
             else label
         )
 
@@ -40,8 +45,8 @@ def fit_bound(
     )
     if bound.dropped:
         message += f" Dropped {counted(bound.dropped, 'row')} with missing values."
-    record = Record(program.spec, bound.layout, bound.data.store.length, history, reason, message)
-    return Fit(record, Training(objective, program.spec, bound), program)
+    record = Record(compiled.spec, bound.layout, bound.data.store.length, history, reason, message)
+    return Fit(record, Training(objective, compiled.spec, bound, errors=errors), compiled)
 
 
 def optimise(

@@ -22,6 +22,12 @@ def ending(
         where = f"the {goal}" if objective.is_convex else f"a local {goal}"
         return f"Converged to {where} in {epochs}.{_active_bounds(run, objective, labels)}"
     names = listed([labels[j] for j in run.stop.entries] or labels)
+    if objective.is_layered and reason in (Reason.EPOCHS, Reason.STALLED):
+        advice = "Allow more epochs" if reason is Reason.EPOCHS else "Try another seed"
+        return (
+            f"Not converged: stopped short of a local minimum after {epochs}. That is "
+            f"usual for a network, so judge it on unseen rows. {advice}, or add a penalty."
+        )
     if reason is Reason.EPOCHS:
         advice = "Allow more epochs" + (
             "." if settings.method == "auto" else ", or use method auto."
@@ -32,6 +38,9 @@ def ending(
         return f"Not converged: stopped short of the {goal} after {epochs}. {advice}"
     if reason is Reason.RUNS_OFF and objective.data:
         advice = "Add a penalty, such as 0.01*dot(w, w) or 0.01*w^2."
+        is_vector = any(objective.data.model.lengths)
+        if matrices := [label.partition("[")[0] for label in labels if ", " in label and is_vector]:
+            advice = f"Add a penalty, such as 0.001*sum({matrices[0]}^2)."
         if objective.penalty.pieces or objective.region.has_l1:
             advice = "The penalty does not hold them all, so extend it to the others."
         return (

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,35 +17,46 @@ from symgd.text import listed
 
 Array = np.ndarray
 
+_SMALLEST_SCALE = 1e-75  # whose fourth power is still a float
+
 
 class Parameters:
-    """`features` has, for each vector parameter, the label of the column that each entry weighs."""
+    """`axes` has, for each vector or matrix, the labels along each of its axes."""
 
-    def __init__(self, names: Sequence[str], features: Mapping[str, Sequence[str]]):
-        self.names, self.features = tuple(names), features
+    def __init__(self, names: Sequence[str], axes: Mapping[str, Sequence[Sequence[str]]]):
+        self.names, self.axes = tuple(names), axes
+        self.shapes = {name: tuple(map(len, labels)) for name, labels in axes.items()}
         self.entries: dict[str, slice] = {}
         self.size = 0
         for name in names:
-            width = len(features[name]) if name in features else 1
+            width = math.prod(self.shapes.get(name, ()))
             self.entries[name] = slice(self.size, self.size + width)
             self.size += width
 
+    @property
+    def features(self) -> dict[str, Sequence[str]]:
+        """The labels of a vector's entries, or of a matrix's columns."""
+        return {name: labels[-1] for name, labels in self.axes.items()}
+
     @cached_property
     def labels(self) -> list[str]:
-        """One for each entry: b, w[area], w[0]."""
+        """One for each entry: b, w[area], w[0], W[cat, area]."""
         labels = []
         for name in self.names:
-            if name not in self.features:
-                labels.append(name)
-            for j, feature in enumerate(self.features.get(name, ())):
-                labels.append(f"{name}[{j if feature.endswith(f'[{j}]') else feature}]")
+            short = [
+                [str(j) if label.endswith(f"[{j}]") else label for j, label in enumerate(axis)]
+                for axis in self.axes.get(name, ())
+            ]
+            labels += [f"{name}[{', '.join(e)}]" for e in product(*short)] if short else [name]
         return labels
 
     def unpack(self, values: Array) -> dict[str, Any]:
         """By name: numbers or arrays for one θ, and a row for each iterate of a path."""
         scalars = values.tolist() if values.ndim == 1 else values.T
         return {
-            name: values[..., entries].copy() if name in self.features else scalars[entries.start]
+            name: values[..., entries].reshape(values.shape[:-1] + self.shapes[name]).copy()
+            if name in self.shapes
+            else scalars[entries.start]
             for name, entries in self.entries.items()
         }
 
@@ -67,9 +80,16 @@ class Parameters:
             entries = slice(0, self.size) if key is None else self.locate(key, argument)
             width = entries.stop - entries.start
             try:
-                numbers = np.asarray(value, dtype=float).ravel()
+                numbers = np.asarray(value, dtype=float)
             except (TypeError, ValueError):
                 numbers = np.array([np.nan])
+            shape = self.shapes.get(name_of(key), ())
+            if len(shape) == numbers.ndim == 2 and numbers.shape != shape:
+                raise SymgdError(
+                    f"{argument} for '{name_of(key)}' has shape {numbers.shape}, but needs "
+                    f"{shape}: a row for each output, and a column for each input."
+                )
+            numbers = numbers.ravel()
             is_whole = numbers.size == width or (numbers.size == 1 and np.ndim(value) == 0)
             if not is_whole or not (np.isfinite(numbers) | (numbers == default)).all():
                 wanted = "a finite number" if width == 1 else f"{width} finite numbers"
@@ -78,12 +98,15 @@ class Parameters:
             theta[entries] = numbers
         return theta
 
-    def region(self, fixed: Any, bounds: Any, l1: Array | None) -> Region:
+    def region(
+        self, fixed: Any, bounds: Any, l1: Array | None, least: Mapping[str, float] | None = None
+    ) -> Region:
+        """`least` has the values that some parameters must stay above, whatever their bounds."""
         for argument, given in (("fixed", fixed), ("bounds", bounds)):
             if not (given is None or isinstance(given, Mapping)):
                 example = "{'b': 0}" if argument == "fixed" else "{'w': (0, None)}"
                 raise SymgdError(f"{argument} must be a dict by name, such as {example}.")
-        if not fixed and not bounds:
+        if not (fixed or bounds or least):
             return Region(self.size, l1=l1)
         lows, highs = {}, {}
         for key, pair in (bounds or {}).items():
@@ -93,6 +116,10 @@ class Parameters:
             highs[key] = np.inf if pair[1] is None else pair[1]
         lower, upper = self.pack(lows, "bounds", -np.inf), self.pack(highs, "bounds", np.inf)
         held = self.pack(fixed, "fixed")
+        for name, value in (least or {}).items():
+            entries = self.entries[name]
+            floor = np.where(held[entries] > 0, _SMALLEST_SCALE, max(value, _SMALLEST_SCALE))
+            lower[entries] = np.maximum(lower[entries], floor)
         for j in np.flatnonzero((lower > upper) | (held < lower) | (held > upper)):
             fault = (
                 "are reversed" if lower[j] > upper[j] else f"exclude its fixed value, {held[j]:g}"

@@ -6,20 +6,20 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from symgd.descent.loop import Reason
-from symgd.descent.statistics import Statistics, statistics
 from symgd.errors import DivergenceError, SymgdError
 from symgd.files import write_atomically
 from symgd.fitting import storage
-from symgd.fitting.binding import Training, predict
-from symgd.fitting.program import Program
+from symgd.fitting.binding import Training, for_each_row, predictions
+from symgd.fitting.compiled import CompiledModel
 from symgd.fitting.run import is_failure
+from symgd.fitting.statistics import Statistics, residuals, statistics
 from symgd.fitting.storage import Record
 from symgd.language import Specification
 from symgd.text import printable
@@ -39,18 +39,22 @@ class Fit:
     """
 
     def __init__(
-        self, record: Record, training: Training | None = None, program: Program | None = None
+        self,
+        record: Record,
+        training: Training | None = None,
+        compiled: CompiledModel | None = None,
     ):
         self.record, self._training = record, training
         self.history, self.message = record.history, record.message
         self.converged = record.reason is Reason.CONVERGED
+        self._theta = record.history.path[-1]
         self.loss = float(record.history.loss[-1])
-        if program is not None:
-            self._program = program
+        if compiled is not None:
+            self._compiled = compiled
 
     @cached_property
     def params(self) -> dict[str, Any]:
-        return self.history.parameters.unpack(self.history.path[-1])
+        return self.history.parameters.unpack(self._theta)
 
     @property
     def has_failed(self) -> bool:
@@ -60,57 +64,165 @@ class Fit:
     @property
     def target(self) -> str:
         """The formula's left side, which `predict` returns."""
-        return self._program.spec.target_text
+        return self._compiled.spec.target_text
 
     def as_dict(self) -> dict[str, Any]:
         """The results as plain lists and numbers, as `symgd fit --json` prints them."""
-        keys = ("params", "stderr", "loss", "converged", "message", "features")
-        return {key: storage.plain(getattr(self, key)) for key in keys}
+        keys = "params stderr loss converged message features classes pvalues covariance"
+        keys += " log_likelihood aic r_squared"
+        results = {key: getattr(self, key) for key in keys.split()}
+        return storage.plain(results | {"intervals": self.intervals()})  # type: ignore[no-any-return]
 
     @property
     def features(self) -> dict[str, list[str]]:
-        """For each vector parameter, the column that each of its entries weighs."""
+        """For each vector parameter, what each entry weighs. For a matrix, each column."""
         return {name: list(labels) for name, labels in self.history.parameters.features.items()}
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """A classifier's labels, sorted."""
+        if not isinstance(self.record.subject, Specification):
+            return None
+        return self._compiled.class_labels(self.record.layout)
+
+    def _by_name(self, values: np.ndarray) -> dict[str, Any]:
+        by_name = self.history.parameters.unpack(values).items()
+        return {name: None if isinstance(v, float) and math.isnan(v) else v for name, v in by_name}
 
     @property
     def stderr(self) -> dict[str, Any] | None:
         """Like `params`, or None. A parameter that has none gets None, or NaN inside a vector."""
         errors = self._statistics().errors
-        if errors is None:
+        return None if errors is None else self._by_name(errors)
+
+    @property
+    def covariance(self) -> np.ndarray | None:
+        """Of the parameters in their flat order, with NaN for those that have no standard error."""
+        errors, root = self._statistics().errors, self._statistics().root
+        if errors is None or root is None:
             return None
-        by_name = self.history.parameters.unpack(errors).items()
-        return {name: None if isinstance(e, float) and math.isnan(e) else e for name, e in by_name}
+        return np.where(np.isnan(errors[:, None] + errors), np.nan, root @ root.T)
+
+    @property
+    def pvalues(self) -> dict[str, Any] | None:
+        """Like `stderr`: for each parameter, the two-sided p-value against zero."""
+        if self._statistics().errors is None:
+            return None
+        from symgd.fitting.intervals import p_values
+
+        return self._by_name(p_values(self._statistics(), self._theta))
+
+    def intervals(self, level: float = 0.95) -> dict[str, tuple[Any, Any]] | None:
+        """For each parameter, the lower and upper ends of its confidence interval."""
+        if (errors := self._statistics().errors) is None:
+            return None
+        from symgd.fitting.intervals import multiplier
+
+        margins = multiplier(self._statistics(), level) * errors
+        lower, upper = (self._by_name(self._theta + side * margins) for side in (-1, 1))
+        return {name: (lower[name], upper[name]) for name in lower}
+
+    @property
+    def log_likelihood(self) -> float | None:
+        """Without any penalty. For a squared loss, that of normal errors."""
+        return self._statistics().log_likelihood
+
+    @property
+    def aic(self) -> float | None:
+        return self._statistics().aic
+
+    @property
+    def r_squared(self) -> float | None:
+        return self._statistics().r_squared
+
+    @property
+    def residuals(self) -> np.ndarray | None:
+        """y − h for each row that was fitted. A loaded fit has no data, and so none."""
+        if self._training is None or (bound := self._training.bound) is None:
+            return None
+        self._statistics()  # which refuses data that has changed
+        blocks = (rows for rows in bound.blocks() if rows.length)
+        with np.errstate(all="ignore"):
+            return np.concatenate([residuals(bound.data.model, self._theta, r) for r in blocks])
 
     def _statistics(self) -> Statistics:
         record, training = self.record, self._training
         if record.statistics is None:
-            assert training is not None and isinstance(record.subject, Specification)
-            is_likelihood = record.subject.loss.name in ("logistic", "poisson")
-            with np.errstate(all="ignore"):
-                record.statistics = statistics(
-                    training.objective,
-                    self.history.path[-1],
-                    self.loss,
-                    is_likelihood,
-                    self.converged,
-                )
+            assert training is not None and training.bound is not None
+            record.statistics = statistics(
+                training.bound, self._theta, self.loss, self.converged, training.errors
+            )
         return record.statistics
 
     @cached_property
-    def _program(self) -> Program:
+    def _compiled(self) -> CompiledModel:
         if not isinstance(self.record.subject, Specification):
             raise SymgdError("A plain function makes no predictions. Read .params and .loss.")
-        return Program(self.record.subject)
+        return CompiledModel(self.record.subject)
 
     def predict(self, data: Any, *, missing: str = "error") -> np.ndarray:
         """The left side of the formula, as written, for each row. Columns match by name.
 
+        Several outputs, or the probabilities of `classes`, come as one column each.
+
         With `missing="drop"`, a row with a gap gets NaN, so that the rows still line up.
         """
-        return predict(self._program, self.record.layout, self.history.path[-1], data, missing)
+        compiled, layout = self._compiled, self.record.layout
+        function = partial(predictions, compiled.arranged(layout).model, self._theta)
+        request, recipe = compiled.predicting_request, compiled.predicting
+        return for_each_row(function, request, recipe, layout, data, missing)
+
+    def classify(self, data: Any, *, missing: str = "error") -> np.ndarray:
+        """The most likely label for each row. With `missing="drop"`, None for a row with a gap."""
+        if (classes := self.classes) is None:
+            raise SymgdError(
+                "This fit predicts numbers, not classes. Use predict, or fit with the logistic, "
+                "hinge or cross_entropy loss."
+            )
+        scores, coding = self.predict(data, missing=missing), self._compiled.coding
+        if coding == "one-hot":
+            chosen, gaps = scores.argmax(axis=1), np.isnan(scores[:, 0])
+        else:
+            chosen, gaps = (
+                (scores > (0.5 if coding == "binary" else 0)).astype(int),
+                np.isnan(scores),
+            )
+        labels = np.array(classes, object if gaps.any() else None)[chosen]
+        if gaps.any():
+            labels[gaps] = None
+        return labels  # type: ignore[no-any-return]
+
+    def band(
+        self, data: Any, level: float = 0.95, kind: str = "mean", *, missing: str = "error"
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """The lower and upper ends, for each row, around the "mean" or for a "new" observation.
+
+        A new observation has the weight that the data gives it. It needs noise that adds to the
+        prediction, so there is no such band for classes or counts.
+        """
+        from symgd.fitting.intervals import band, multiplier
+
+        if kind not in ("mean", "new"):
+            raise SymgdError(f'kind must be "mean" or "new", not {kind!r}.')
+        compiled, layout, found = self._compiled, self.record.layout, self._statistics()
+        multiplier(found, level)
+        if found.root is None or (kind == "new" and found.scatter is None):
+            return None
+        reading = (compiled.predicting_request, compiled.predicting)
+        function = partial(band, compiled, layout, self._theta, found, level, kind == "new")
+        ends = for_each_row(
+            function, *(compiled.observing if kind == "new" else reading), layout, data, missing
+        )
+        return ends[..., 0], ends[..., 1]
+
+    def code(self) -> str:
+        """The source of a NumPy module with the fitted values. Its `predict` takes named data."""
+        from symgd.fitting.views import code_of
+
+        return code_of(self._compiled.spec, self.record.layout, self.params, self.classes)
 
     def summary(self) -> Summary:
-        """Estimates, standard errors, 95% intervals, the loss and R², as text that also renders."""
+        """Estimates, standard errors, intervals, p-values and fit, as text that also renders."""
         from symgd.fitting.views import summary_of
 
         return summary_of(self.record, self._statistics())
@@ -139,7 +251,7 @@ class Fit:
 
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise SymgdError(f"A report is a web page. End {path} in .html.")
-        write_atomically(path, report_of(self._program.spec, self.summary(), self._scene(None)))
+        write_atomically(path, report_of(self._compiled.spec, self.summary(), self._scene(None)))
 
     def _scene(self, params: Any) -> Scene:
         from symgd.fitting.views import scene_of

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,12 +15,14 @@ from symgd.descent.auto import auto
 from symgd.descent.centring import with_centred_columns
 from symgd.descent.first_order import fixed_rate, stable_rate
 from symgd.descent.full_newton import full_newton
+from symgd.descent.layers import random_start
 from symgd.descent.loop import Iterate, Reason, descend
 from symgd.descent.newton import TOLERANCE
 from symgd.descent.objective import Objective
 from symgd.descent.rows import Array
 from symgd.descent.self_scaled import self_scaled
 from symgd.descent.settings import Settings
+from symgd.descent.starts import scanned_loss_start
 from symgd.errors import DivergenceError, SymgdError, SymgdWarning
 from symgd.fitting import messages
 from symgd.fitting.history import History
@@ -55,10 +58,12 @@ def run(
 
     def loss_at_zeros() -> float:
         # A start that is already good says nothing about the size of the loss.
-        return float(np.nan_to_num(abs(objective.evaluate(np.zeros(objective.size)).loss)))
+        zeros = objective.with_loss_start(np.zeros(objective.size))
+        return float(np.nan_to_num(abs(objective.evaluate(zeros).loss)))
 
     working = objective.data.store.working() if objective.data else nullcontext()
     with np.errstate(all="ignore"), working, Progress(settings, sign) as progress:
+        objective, theta = _completed(objective, theta, settings)
         rule = _rule(objective, theta, settings)
         result = descend(
             progress.watch(rule), settings.epochs, callback and after_epoch, loss_at_zeros
@@ -70,6 +75,8 @@ def run(
                 f"number{undefined_at(first)} when {_values(parameters, first)}. Give a start "
                 f"where it is defined, with start={{'{parameters.names[0]}': ...}} (--start)."
             )
+        if reason is Reason.CONVERGED or settings.learning_rate is None:
+            result.thetas[-1] = objective.unshifted(result.thetas[-1])
         history = History(
             parameters, np.array(result.thetas), np.array(result.losses) * sign + 0.0, settings
         )
@@ -93,17 +100,34 @@ def run(
     return Outcome(history, reason, message)
 
 
+def _completed(objective: Objective, start: Array, settings: Settings) -> tuple[Objective, Array]:
+    """With starts for a network's weights and a likelihood's own parameters, if there are any."""
+    is_missing = np.isnan(start)
+    if objective.loss_start is not None:
+        given = np.where(is_missing | np.isnan(objective.loss_start), objective.loss_start, start)
+        objective = replace(objective, loss_start=given)
+    if objective.is_layered:
+        start = random_start(objective, start, settings.seed)
+    # Beside a link, such parameters have no units, and the textbook's descent takes no liberties.
+    if objective.loss_start is not None and not (objective.has_link or settings.learning_rate):
+        objective = replace(objective, loss_start=scanned_loss_start(objective, start, is_missing))
+        start = objective.with_loss_start(start) if objective.is_layered else start
+    return objective, start
+
+
 def _rule(objective: Objective, start: Array, settings: Settings) -> Iterator[Iterate]:
     is_newton = settings.method == "newton"
     if settings.learning_rate is not None and not is_newton:
         return fixed_rate(objective, start, settings)
     if is_newton:
-        start = np.nan_to_num(start)
+        start = objective.filled(start)
     rule = partial(full_newton if is_newton else self_scaled, settings=settings)
     if settings.method == "auto":
         rule = partial(
             auto, tolerance=TOLERANCE if settings.tolerance is None else settings.tolerance
         )
+    if objective.is_layered:  # which has standardised coordinates of its own
+        return rule(objective, start)
     return with_centred_columns(rule, objective, start, settings.batch_size is not None)
 
 

@@ -13,14 +13,15 @@ import numpy as np
 
 from symgd.descent.loop import Reason
 from symgd.descent.settings import Settings
-from symgd.descent.statistics import Statistics
 from symgd.errors import SymgdError
 from symgd.files import write_atomically
+from symgd.fitting.axes import parameters_of
 from symgd.fitting.history import History
 from symgd.fitting.packing import packed, unpacked
 from symgd.fitting.parameters import Parameters
-from symgd.fitting.program import parameters_of
+from symgd.fitting.statistics import KINDS, Statistics
 from symgd.language import PlainFunction, Specification, specify, specify_function
+from symgd.language.syntax import spelled
 from symgd.tables import Layout, check_layout
 
 FORMAT, VERSION = "symgd-fit", 2
@@ -41,6 +42,8 @@ def plain(value: Any) -> Any:
     """Arrays as lists and NaN as None, for strict JSON."""
     if isinstance(value, dict):
         return {key: plain(entry) for key, entry in value.items()}
+    if isinstance(value, tuple):
+        return list(map(plain, value))
     if isinstance(value, np.ndarray):
         return np.where(np.isfinite(value), value, None).tolist()  # type: ignore[call-overload]
     return None if isinstance(value, float) and not math.isfinite(value) else value
@@ -60,14 +63,40 @@ def encoded(record: Record) -> dict[str, Any]:
         "message": record.message,
         "rows": record.rows,
         "vectors": record.layout,
-        "statistics": plain(record.statistics._asdict()),
+        "statistics": _encoded_statistics(record.statistics),
         "settings": asdict(history.settings),
         "history": {"loss": history.loss.tolist(), "earlier_params": packed(history.path[:-1])},
     }
 
 
+def _encoded_statistics(statistics: Statistics) -> dict[str, Any]:
+    root = statistics.root
+    stored = None if root is None else {"columns": root.shape[1], "rows": packed(root)}
+    return plain(statistics._replace(root=None)._asdict()) | {"root": stored}  # type: ignore[no-any-return]
+
+
+def _decoded_statistics(stored: dict[str, Any], size: int) -> Statistics:
+    found = Statistics(**stored)
+    errors = None if found.errors is None else np.array(found.errors, float).reshape(size)
+    scatter = None if found.scatter is None else np.array(found.scatter, float).reshape(-1)
+    root = stored.get("root") and unpacked(stored["root"]["rows"], size, stored["root"]["columns"])
+    if root is not None and not np.isfinite(root).all():
+        raise ValueError("its covariance has a gap")
+    if found.kind not in (None, *KINDS):
+        raise ValueError("its errors are of an unknown kind")
+    return found._replace(errors=errors, scatter=scatter, root=root)
+
+
+def _model_of(document: dict[str, Any]) -> Specification:
+    arguments = dict(document["model"])
+    if document["version"] == 1 and arguments.get("weights"):
+        # In version 1 this was a column's name, and a weight of 2 meant two rows.
+        arguments["counts"] = spelled(arguments.pop("weights"))
+    return specify(**arguments)
+
+
 def decoded(document: dict[str, Any]) -> Record:
-    """Version 2 only adds to version 1: packed histories, and more kinds of entry in "vectors"."""
+    """Version 1 has plain histories, fewer statistics and fewer kinds of entry in "vectors"."""
     for key, kind in (("message", str), ("reason", str), ("rows", int), ("params", dict)):
         _expect(key, document[key], kind)
     check_layout(document["vectors"])
@@ -76,17 +105,14 @@ def decoded(document: dict[str, Any]) -> Record:
         subject = specify_function(document["function"])
         parameters = Parameters(subject.variables, {})
     else:
-        subject = specify(**document["model"])
+        subject = _model_of(document)
         parameters = parameters_of(subject, document["vectors"])
     loss = np.array(document["history"]["loss"], float).ravel()
     if not (len(loss) and np.isfinite(loss).all()):
         raise ValueError("a loss has no value")
     earlier = unpacked(document["history"]["earlier_params"], len(loss) - 1, parameters.size)
     path = np.vstack([earlier, parameters.pack(document["params"], "params")])
-    statistics = Statistics(**document["statistics"])
-    if statistics.errors is not None:
-        errors = np.array(statistics.errors, float).reshape(parameters.size)
-        statistics = statistics._replace(errors=errors)
+    statistics = _decoded_statistics(document["statistics"], parameters.size)
     if not np.isfinite(path).all():
         raise ValueError("a parameter has no value")
     history = History(parameters, path, loss, Settings(**document["settings"]))

@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 
 from symgd.descent.rows import Array, MemoryStore, Rows, sample
-from symgd.descent.statistics import Statistics
 from symgd.errors import SymgdError
 from symgd.fitting.binding import Bound, Training
 from symgd.fitting.history import History
-from symgd.fitting.storage import Record
+from symgd.fitting.statistics import Statistics
+from symgd.fitting.storage import Record, plain
 from symgd.language import PlainFunction, Specification
 from symgd.language.specification import read_names
 from symgd.render.scene import Feature, Sample, Scene
 from symgd.render.summary import Summary
-from symgd.tables import MATCHES, Selection, labels
+from symgd.tables import MATCHES, Layout, Selection, labels
 from symgd.text import counted, listed
 
 _DRAWN_ROWS = 3000
+_KINDS = {"model": "from the model", "robust": "robust, HC0", "absolute": "absolute"}
 
 
 def summary_of(record: Record, statistics: Statistics) -> Summary:
@@ -36,27 +37,19 @@ def summary_of(record: Record, statistics: Statistics) -> Summary:
         ["estimate", *(f"{value:.10g}" for value in estimates)],
     ]
     if statistics.errors is not None:
-        from scipy.special import stdtrit
+        from symgd.fitting.intervals import multiplier, p_values
 
-        margins = stdtrit(statistics.freedom or math.inf, 0.975) * statistics.errors
-        for name, values in [
-            ("std. error", statistics.errors),
-            ("95% from", estimates - margins),
-            ("95% to", estimates + margins),
+        margins = multiplier(statistics, 0.95) * statistics.errors
+        for name, values, digits in [
+            ("std. error", statistics.errors, 6),
+            ("p", p_values(statistics, estimates), 3),
+            ("95% from", estimates - margins, 6),
+            ("95% to", estimates + margins, 6),
         ]:
-            columns.append(
-                [name, *("–" if math.isnan(value) else f"{value:.6g}" for value in values)]
-            )
+            columns.append([name, *("–" if math.isnan(v) else f"{v:.{digits}g}" for v in values)])
     table = list(zip(*columns, strict=True))
     if isinstance(subject, PlainFunction):
         return Summary(subject.text, table, [f"value {loss:.10g}", record.message])
-    penalty = " + penalty" if subject.arguments["penalty"] else ""
-    facts = [
-        f"loss ({subject.arguments['loss']}{penalty}) {loss:.10g}",
-        counted(record.rows, "row"),
-    ]
-    if statistics.r_squared is not None:
-        facts.insert(1, f"R² {statistics.r_squared:.6f}")
     title = subject.formula if len(subject.formula) < 300 else f"{subject.formula[:298]} …"
     baselines = [
         f"{name}={levels[0]}"
@@ -68,7 +61,55 @@ def summary_of(record: Record, statistics: Statistics) -> Summary:
     matched = record.layout.get(MATCHES, {}).get("matched", {})
     matches = [f"{name} is {column!r}" for name, column in matched.items()]
     notes += [f"In the data, {listed(matches, len(matches))}."] if matches else []
-    return Summary(title, table, [", ".join(facts), *notes, record.message])
+    return Summary(title, table, [*_figures(subject, record, statistics), *notes, record.message])
+
+
+def _figures(spec: Specification, record: Record, statistics: Statistics) -> list[str]:
+    arguments = spec.arguments
+    name = arguments["loss"] or f"−log-likelihood, {arguments['likelihood']}"
+    loss = (
+        f"loss ({name}{' + penalty' * bool(arguments['penalty'])}) {record.history.loss[-1]:.10g}"
+    )
+    r_squared = "R²" if statistics.is_centred else "uncentred R²"
+    lines = [
+        [loss, _figure(r_squared, statistics.r_squared, ".6f"), counted(record.rows, "row")],
+        [
+            _figure("log-likelihood", statistics.log_likelihood, ".8g"),
+            _figure("AIC", statistics.aic, ".8g"),
+            _figure("dispersion", statistics.dispersion, ".4g"),
+        ],
+    ]
+    sentences = []
+    if statistics.why_none:
+        sentences.append(f"No standard errors: {statistics.why_none}.")
+    elif statistics.kind:
+        law = f"Student's t, {statistics.freedom:g} df" if statistics.freedom else "normal"
+        sentences.append(f"Standard errors: {_KINDS[statistics.kind]} ({law}).")
+    if arguments["weights"]:
+        meaning = "exactly 1/σ²" if statistics.kind == "absolute" else "precisions"
+        sentences.append(f"Weights: {arguments['weights']}, as {meaning}.")
+    if arguments["counts"]:
+        sentences.append(f"Counts: {arguments['counts']}.")
+    texts = (", ".join(filter(None, line)) for line in lines)
+    return list(filter(None, [*texts, " ".join(sentences)]))
+
+
+def _figure(name: str, value: float | None, style: str) -> str:
+    return "" if value is None else f"{name} {value:{style}}"
+
+
+def code_of(spec: Specification, layout: Layout, params: Any, classes: Any) -> str:
+    from symgd.codegen.fitted import Column, fitted_source
+
+    matched = layout.get(MATCHES, {}).get("matched", {})
+    inputs: dict[str, Any] = {name: matched.get(name, name) for name in spec.features}
+    for name in (name for name in spec.features if "columns" in layout.get(name, ())):
+        entry = layout[name]
+        inputs[name] = [
+            Column(column, entry["levels"].get(column), column != entry.get("all_levels"))
+            for column in entry["columns"]
+        ]
+    return fitted_source(spec, plain(params), inputs, classes)
 
 
 def scene_of(history: History, params: Any, training: Training | None) -> Scene:
@@ -119,7 +160,7 @@ def _quick_loss(training: Training, end: Array) -> Callable[[Array], float]:
 
 
 def _sample_of(bound: Bound) -> Sample:
-    spec, model, store = bound.program.spec, bound.data.model, bound.data.store
+    spec, model, store = bound.compiled.spec, bound.data.model, bound.data.store
 
     def predicted(theta: Array, rows: Rows) -> Array:
         with np.errstate(all="ignore"):
@@ -139,8 +180,9 @@ def _sample_of(bound: Bound) -> Sample:
 
             def curve(theta: Array, grid: Array) -> Array:
                 name = spec.features[0]
-                along = Selection({name: grid}, {name: grid[:, None]}, bound.layout, len(grid))
-                return predicted(theta, bound.program.predicting.rows(along, checks=False))
+                matrices = {name: grid[:, None]} if name in spec.vectors else {}
+                along = Selection({name: grid}, matrices, bound.layout, len(grid))
+                return predicted(theta, bound.compiled.predicting.rows(along, checks=False))
 
             feature = Feature(only[0], only[1][chosen], curve)
     return Sample(

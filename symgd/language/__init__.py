@@ -1,7 +1,7 @@
 """Formula text and SymPy objects in, a frozen `Specification` out."""
 
 from symgd.language.expressions import evaluated
-from symgd.language.functions import Dot, Total, sigmoid, softplus
+from symgd.language.functions import Dot, Stack, Total, sigmoid, softmax, softplus
 from symgd.language.losses import PREDICTION, TARGET, Loss
 from symgd.language.specification import (
     ROW_COUNT,
@@ -19,9 +19,11 @@ __all__ = [
     "Loss",
     "PlainFunction",
     "Specification",
+    "Stack",
     "Total",
     "evaluated",
     "sigmoid",
+    "softmax",
     "softplus",
     "specify",
     "specify_function",

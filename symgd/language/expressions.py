@@ -25,8 +25,7 @@ _ACROSS_ROWS = (
     "its own. Use dot(w, x) to add over features, or compute the column beforehand."
 )
 _REFUSALS = {
-    "softmax": "softmax needs several outputs a row, and a symgd model has one. "
-    "For two classes, use sigmoid(...) with the logistic loss.",
+    "softmax": "softmax(...) cannot stand here: it belongs on a model's right side.",
     "dot": "dot(...) cannot stand here: it belongs on a model's right side or in its penalty.",
     "sum": _ACROSS_ROWS.format("sum"),
     "mean": _ACROSS_ROWS.format("mean"),
@@ -77,6 +76,11 @@ class Reader:
             return self._number(node)
         if node.kind == "equation":
             raise self.error(node, "Write an expression here, with no '='.")
+        if node.kind == "sequence":
+            raise self.error(node.children[1], "Write one expression here, with no ';'.")
+        if node.kind == "tuple":
+            problem = "A tuple is a whole side of an equation, as in (u, v) = ... or x = (s, t);"
+            raise self.error(node, f"{problem} ... Give it a name first.")
         if node.kind == "call" and node.text in self.calls:
             return self.calls[node.text](node)
         if node.kind == "power":
@@ -143,7 +147,9 @@ class Reader:
     def _call(self, node: Node, degree: float) -> sympy.Expr:
         name = node.text
         if name not in FUNCTIONS:
-            close = difflib.get_close_matches(name.lower(), FUNCTIONS, 1, 0.7)
+            # A name that holds another, as asinh does sinh, is a different function.
+            known = [f for f in (*FUNCTIONS, *self.calls) if not _differ_by_affix(f, name.lower())]
+            close = difflib.get_close_matches(name.lower(), known, 1, 0.85)
             advice = (
                 f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(FUNCTIONS)}."
             )
@@ -155,3 +161,7 @@ class Reader:
             raise self.error(node, f"{name} takes {count}.")
         arguments = [self.read(child, degree) for child in node.children]
         return FUNCTIONS[name](*arguments, evaluate=False)
+
+
+def _differ_by_affix(first: str, second: str) -> bool:
+    return first != second and (first in second or second in first)

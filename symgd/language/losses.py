@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import difflib
-from dataclasses import dataclass
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 
 import sympy
@@ -25,19 +27,26 @@ NAMED_LOSSES = {
     "huber": "mean(huber(h - y))",
     "logistic": "-mean(y*log(h) + (1 - y)*log(1 - h))",
     "poisson": "mean(h - y*log(h))",
+    "cross_entropy": "-mean(y*log(h))",
+    "hinge": "mean(max(0, 1 - y*h))",
+    "quantile": "mean(max(tau*(y - h), (tau - 1)*(y - h)))",
 }
+# Each named loss's constants, with the default and the open interval that a value must lie in.
+LOSS_CONSTANTS = {"huber": [("delta", 1.0, 0.0, math.inf)], "quantile": [("tau", 0.5, 0.0, 1.0)]}
 
 
 @dataclass(frozen=True)
 class Loss:
     """`factor` times the mean, or the sum, of `term` over the rows."""
 
-    name: str  # a key of NAMED_LOSSES, or "custom"
-    term: sympy.Expr  # as written, in PREDICTION, TARGET and constants
+    name: str  # a key of NAMED_LOSSES or NAMED_LIKELIHOODS, or "custom"
+    term: sympy.Expr  # as written, in PREDICTION, TARGET and `names`
     factor: sympy.Expr
     is_mean: bool
-    constants: tuple[str, ...]
+    names: Mapping[str, bool]  # each other name, and whether it was in backticks
     has_decimals: bool
+    density: sympy.Expr | None = None  # of a likelihood, whose `term` is its log
+    parameters: Mapping[str, float] = field(default_factory=dict)  # its own, and their least values
 
 
 def read_loss(text: str) -> Loss:
@@ -45,13 +54,29 @@ def read_loss(text: str) -> Loss:
     text = text.strip()
     if text in NAMED_LOSSES:
         return _named_loss(text)
-    if text.replace("-", "_").replace(" ", "_").isidentifier() and " - " not in text:
-        close = difflib.get_close_matches(text.lower(), NAMED_LOSSES, 1)
+    if is_a_name(text):
         raise SymgdError(
-            f"There is no loss called '{text}'. {f'Did you mean {close[0]}? ' if close else ''}"
-            f"Choose from {', '.join(NAMED_LOSSES)}, or write one such as mean((h - y)^4)."
+            f"There is no loss called '{text}'. {suggestion(text, NAMED_LOSSES)}"
+            "write one such as mean((h - y)^4)."
         )
     return _read("custom", text)
+
+
+def is_a_name(text: str) -> bool:
+    return text.replace("-", "_").replace(" ", "_").isidentifier() and " - " not in text
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(name.lower(), known, 1)
+    return f"{f'Did you mean {close[0]}? ' if close else ''}Choose from {', '.join(known)}, or "
+
+
+def loss_reader(text: str) -> Reader:
+    return Reader(text, meanings={"h": PREDICTION, "y": TARGET})
+
+
+def names_of(reader: Reader) -> dict[str, bool]:
+    return {n: place.kind == "quoted" for n, place in reader.places.items() if n not in ("h", "y")}
 
 
 @cache
@@ -60,7 +85,7 @@ def _named_loss(name: str) -> Loss:
 
 
 def _read(name: str, text: str) -> Loss:
-    reader = Reader(text, meanings={"h": PREDICTION, "y": TARGET})
+    reader = loss_reader(text)
 
     def huber(node: Node) -> sympy.Expr:
         residual, delta = reader.read(node.children[0]), reader.read(Node("name", 0, 0, "delta"))
@@ -88,11 +113,8 @@ def _read(name: str, text: str) -> Loss:
         term, factor = sympy.Add(*scaled, evaluate=False), sympy.S.One
     if not term.has(PREDICTION):
         raise reader.error(root, "The loss must use the prediction, h, as in mean((h - y)^2).")
-    constants = tuple(used for used in reader.places if used not in ("h", "y"))
-    if "m" in constants or "n" in constants:
-        place = reader.places["m" if "m" in constants else "n"]
-        raise reader.error(place, "To divide by the number of rows, write mean(...).")
-    return Loss(name, term, factor, reductions[0].text == "mean", constants, reader.has_decimals)
+    is_mean = reductions[0].text == "mean"
+    return Loss(name, term, factor, is_mean, names_of(reader), reader.has_decimals)
 
 
 def _is_reduction(node: Node) -> bool:

@@ -8,13 +8,13 @@ import sympy
 
 from symgd.language.expressions import Reader
 from symgd.language.functions import Dot, Total
-from symgd.language.syntax import DEFAULT_PARAMETER, Node, parse
+from symgd.language.syntax import DEFAULT_MATRIX, DEFAULT_PARAMETER, Node, parse
 
 
 def read_penalty(
     reader: Reader,
     params: tuple[str, ...],
-    vectors: Mapping[str, str],
+    vectors: Mapping[str, tuple[str, ...]],
     data: set[str],
     values: Mapping[str, float],
 ) -> sympy.Expr:
@@ -33,6 +33,10 @@ def read_penalty(
         if len(parts) != arity or len(names) > 1 or (names and others):
             problem = "In a penalty, each dot or sum covers one parameter"
             raise reader.error(node, f"{problem}, as in dot(w, w) or sum(abs(w)).")
+        if arity == 2 and any(len(vectors[name]) > 1 for name in names):
+            (name,) = names
+            problem = f"'{name}' is a matrix. Add its entries up with sum, as in sum({name}^2)."
+            raise reader.error(node, problem)
         if any(part.has(Dot, Total) for part in parts):
             raise reader.error(node, "A dot or sum cannot hold another. Write them side by side.")
         if arity == 2 and parts[0] == parts[1]:
@@ -50,16 +54,16 @@ def read_penalty(
     penalty = reader.read(root)
     for use in vectors_in(root):
         name = use.text
-        problem = (
-            f"'{name}' is a vector. Add its entries up: dot({name}, {name}) or sum(abs({name}))."
-        )
+        kind = "matrix" if len(vectors[name]) > 1 else "vector"
+        problem = f"'{name}' is a {kind}. Add its entries up: sum({name}^2) or sum(abs({name}))."
         raise reader.error(use, problem)
     for name, place in reader.places.items():
         if name in data:
             raise reader.error(
                 place, f"'{name}' is data. A penalty has only parameters and constants."
             )
-        if name not in known and name not in (*values, "m") and DEFAULT_PARAMETER.fullmatch(name):
+        is_usual = DEFAULT_PARAMETER.fullmatch(name) or DEFAULT_MATRIX.fullmatch(name)
+        if is_usual and name not in known and name not in (*values, "m"):
             problem = f"'{name}' is not a parameter of the formula"
             raise reader.error(place, f"{problem}. Correct it, or give its value in constants.")
     if known.isdisjoint(reader.places):

@@ -5,28 +5,26 @@ from __future__ import annotations
 import math
 import numbers
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy
 
 from symgd.errors import SymgdError
 from symgd.language.expressions import Reader, symbol
+from symgd.language.formula import Formula, is_signature, refuse_forgotten_products
 from symgd.language.from_sympy import as_text, name_of, stated_lengths
-from symgd.language.functions import FUNCTIONS, Dot
-from symgd.language.losses import Loss, read_loss
+from symgd.language.functions import Stack, softmax
+from symgd.language.letters import GREEK, Letters, split
+from symgd.language.likelihoods import read_likelihood
+from symgd.language.losses import LOSS_CONSTANTS, Loss, read_loss
 from symgd.language.penalties import read_penalty
-from symgd.language.syntax import DEFAULT_PARAMETER, DIGITS, Node, marked, parse
+from symgd.language.syntax import DEFAULT_PARAMETER, parse
+from symgd.language.weights import read_weights, weights_text
 
 ROW_COUNT = symbol("m")
-
-_FORGOTTEN_PRODUCT = re.compile(rf"(.+?)([xX]{DIGITS})|(k)(t)")
-_LOSS_NAME = re.compile(r"[JLE]|(?i:loss|cost|mse|sse|rss)")
-_WHICH_PARAMETERS = (
-    "Parameters are the names listed in params (--params), "
-    "or else a b c k m w theta beta θ β, with optional digits."
-)
+MAX_SIZE = 100_000
 
 
 @dataclass(frozen=True)
@@ -34,17 +32,23 @@ class Specification:
     """Expressions are as written (see `expressions`), over real symbols with the user's names."""
 
     arguments: Mapping[str, Any]  # text and numbers that make this again through `specify`
-    target: sympy.Expr
+    target: sympy.Expr  # a Stack for a tuple of columns
     target_text: str
-    hypothesis: sympy.Expr  # vectors appear only as Dot(parameter, data)
+    equations: Mapping[str, sympy.Expr]  # the intermediates, in order
+    hypothesis: sympy.Expr
     loss: Loss
     penalty: sympy.Expr  # zero if none; vectors appear only in Dot(w, w) and Total(f(w))
+    weight: sympy.Expr  # of a row: its weights times its counts, or one
+    counts: sympy.Expr
     params: tuple[str, ...]
-    dots: tuple[tuple[str, str], ...]  # the (parameter, data) pairs of the hypothesis
-    features: tuple[str, ...]  # the data in the hypothesis, scalar or vector, as they first appear
+    dots: tuple[tuple[str, str], ...]  # the (parameter, data or intermediate) pairs
+    features: tuple[str, ...]  # the data on the right sides, scalar or vector, as they first appear
     targets: tuple[str, ...]  # the data on the left side
+    data: tuple[str, ...]  # those, then the columns that only the loss or the weight uses
     constants: Mapping[str, float | None]  # None where no value was given: enough to derive
-    weights: str | None
+    shapes: Mapping[str, tuple[str, ...]]  # the axes of each vector and matrix (see `shapes`)
+    output_axis: str | None  # if there are several predictions a row
+    sizes: Mapping[str, int]  # of the axes that `sizes` or a tuple fixes
     counts_rows: bool  # the penalty has ROW_COUNT, as in lam/(2*m)*dot(w, w)
     has_decimals: bool  # the user wrote 2.7, so print 27/10 that way
     lengths: Mapping[str, int]  # of vectors, where a SymPy Sum states them
@@ -54,9 +58,49 @@ class Specification:
         return str(self.arguments["formula"])
 
     @property
+    def names(self) -> list[str]:
+        """Each name once, the parameters first."""
+        return [*self.params, *self.data, *self.equations, *self.constants]
+
+    @property
     def vectors(self) -> frozenset[str]:
-        """The names, of parameters and of data, that have one entry a feature."""
-        return frozenset(name for pair in self.dots for name in pair)
+        """The names that stand for more than one number, or more than one a row."""
+        return frozenset(self.shapes)
+
+    @property
+    def weights(self) -> str | None:
+        return self.weight.name if self.weight.is_Symbol else None
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weight is not sympy.S.One
+
+    @property
+    def is_softmax(self) -> bool:
+        """Whether the predictions are the probabilities of classes."""
+        value = self.hypothesis
+        while value.is_Symbol and value.name in self.equations:
+            value = self.equations[value.name]
+        return isinstance(value, softmax)
+
+    def axis_letters(self, letters: Letters) -> dict[str, sympy.Expr]:
+        """A letter for each axis's length: K outputs, n features, and d, p … hidden units."""
+        found = {self.output_axis: letters.fresh("KCM")} if self.output_axis else {}
+        for name in (*self.features, *self.equations, *self.params):
+            for axis in (axis for axis in self.shapes.get(name, ()) if axis not in found):
+                is_data = name in self.features or isinstance(self.equations.get(name), Stack)
+                found[axis] = letters.fresh("ndpq" if is_data else "dpqr")
+        return found
+
+    def for_fitting(self) -> Specification:
+        """A name in a row's loss that was given no value can only be a column."""
+        inside = self.loss.term.free_symbols - self.loss.factor.free_symbols
+        inside -= self.penalty.free_symbols
+        columns = [
+            n for n, value in self.constants.items() if value is None and symbol(n) in inside
+        ]
+        constants = {name: value for name, value in self.constants.items() if name not in columns}
+        return replace(self, data=(*self.data, *columns), constants=constants) if columns else self
 
 
 @dataclass(frozen=True)
@@ -74,10 +118,13 @@ def is_plain_function(text: str) -> bool:
     """Whether a formula has no target, or is f(x) = … in nothing but its arguments."""
     root = parse(text)
     if root.kind != "equation":
-        return not any(node.kind == "call" and node.text == "dot" for node in root.walk())
+        is_model = (
+            node.kind == "sequence" or node.text in ("dot", "softmax") for node in root.walk()
+        )
+        return not any(is_model)
     left, right = root.children
     names = {node.text for node in right.walk() if node.is_name} - {"e", "pi", "π"}
-    return _is_signature(left) and names <= {child.text for child in left.children}
+    return is_signature(left) and names <= {child.text for child in left.children}
 
 
 def specify_function(formula: Any) -> PlainFunction:
@@ -86,12 +133,12 @@ def specify_function(formula: Any) -> PlainFunction:
     body, name, listed = parse(reader.text), "f", []
     if body.kind == "equation":
         left, body = body.children
-        if not (left.is_name or _is_signature(left)):
+        if not (left.is_name or is_signature(left)):
             raise reader.error(left, "Write a function as x^2 + 1, or as f(x) = x^2 + 1.")
         name, listed = left.text, [child.text for child in left.children]
     expression = reader.read(body)
     if not listed:
-        _refuse_forgotten_products(reader, body, lambda n: bool(DEFAULT_PARAMETER.fullmatch(n)))
+        refuse_forgotten_products(reader, body, lambda n: bool(DEFAULT_PARAMETER.fullmatch(n)))
     variables = tuple(dict.fromkeys([*listed, *reader.places]))
     if not variables:
         raise reader.error(body, "The function has no variable. Write one, as in x^2 + 1.")
@@ -100,22 +147,31 @@ def specify_function(formula: Any) -> PlainFunction:
 
 def specify(
     formula: Any,
-    loss: Any = "mse",
+    loss: Any = None,
     params: Any = None,
     penalty: Any = None,
     constants: Mapping[Any, float] | None = None,
     weights: Any = None,
+    counts: Any = None,
+    likelihood: Any = None,
+    sizes: Mapping[Any, int] | None = None,
 ) -> Specification:
     """Reads and checks the arguments of `symgd.Model`."""
-    listed, values = read_names(params), _read_constants(constants)
+    if not (loss is None or likelihood is None):
+        raise SymgdError("A likelihood replaces the loss. Give loss or likelihood, not both.")
     arguments = {
         "formula": as_text(formula),
-        "loss": as_text(loss, "loss"),
-        "params": listed,
+        "loss": None if loss is None else as_text(loss, "loss"),
+        "likelihood": None if likelihood is None else as_text(likelihood, "likelihood"),
+        "params": read_names(params),
         "penalty": None if penalty is None else as_text(penalty, "penalty"),
-        "constants": values,
-        "weights": _read_weights(weights),
+        "constants": _read_constants(constants),
+        "weights": weights_text(weights, "weights"),
+        "counts": weights_text(counts, "counts"),
+        "sizes": _read_sizes(sizes),
     }
+    if loss is None and likelihood is None:
+        arguments["loss"] = "mse"
     return _build(arguments, stated_lengths(formula))
 
 
@@ -140,180 +196,145 @@ def _read_constants(constants: Any) -> dict[str, float]:
     return {name_of(name): float(value) for name, value in (constants or {}).items()}
 
 
-def _read_weights(weights: Any) -> str | None:
-    if not isinstance(weights, str | sympy.Symbol | None):
-        raise SymgdError("weights must be the name of a column. Put the numbers in the data.")
-    return None if weights is None else name_of(weights)
-
-
-def _is_signature(node: Node) -> bool:
-    """Whether this is the h(x) of `h(x) = ...`, rather than a transformed target."""
-    if node.kind != "call" or node.text in FUNCTIONS:
-        return False
-    is_letter = re.fullmatch(r"[^\W\d](_.*|hat)?|hypothesis|model|predict", node.text)
-    return bool(is_letter) and all(child.is_name for child in node.children)
+def _read_sizes(sizes: Any) -> dict[str, int]:
+    if not isinstance(sizes or {}, Mapping):
+        raise SymgdError("sizes must map names to lengths, as in {'a': 16}.")
+    for name, size in (sizes or {}).items():
+        if not (isinstance(size, numbers.Real) and 1 <= float(size) <= MAX_SIZE and size % 1 == 0):
+            raise SymgdError(
+                f"The size of '{name}' must be a whole number from 1 to {MAX_SIZE:,}, not {size!r}."
+            )
+    return {name_of(name): int(size) for name, size in (sizes or {}).items()}
 
 
 def _build(arguments: dict[str, Any], lengths: Mapping[str, int]) -> Specification:
-    text, listed, values = arguments["formula"], arguments["params"], arguments["constants"]
-    root = parse(text)
-    left, right = root.children if root.kind == "equation" else (None, root)
-    left_reader = Reader(text)
-    if left is None or _is_signature(left):
-        left = Node("name", 0, 0, "y")
-    target = left_reader.read(left)
-    targets = tuple(name for name in left_reader.places if name not in values)
-    if not targets:
-        raise left_reader.error(left, "The left side must name the target column, as in y = ...")
-    for name in set(targets).intersection(listed or ()):
-        problem = f"The parameter '{name}' is on the left side. Move it to the right."
-        raise left_reader.error(left_reader.places[name], problem)
+    values = arguments["constants"]
+    weights, counts = read_weights(arguments["weights"]), read_weights(arguments["counts"])
+    factors = [w.value for w in (weights, counts) if w.value is not sympy.S.One]
+    reserved = [factor.name for factor in factors if factor.is_Symbol]
+    formula = Formula(
+        arguments["formula"], arguments["params"], values, reserved, arguments["sizes"]
+    )
+    is_loss = arguments["likelihood"] is None
+    loss = read_loss(arguments["loss"]) if is_loss else read_likelihood(arguments["likelihood"])
+    formula.refuse_unused(loss.names)
+    params = _parameters(formula, loss, arguments["params"], values)
+    data = [*formula.features, *formula.targets]
+    data += _loss_columns(formula, loss, {*params, *values})
+    for name in (*weights.names, *counts.names):
+        if name in {*params, *formula.equations, *formula.shapes}:
+            raise SymgdError(
+                f"The weights or counts use '{name}', which is a parameter, an intermediate or a "
+                "vector. Write them in single columns and constants."
+            )
+        data += [name] * (name not in values)
 
-    not_parameters, chosen = {*targets, *values, arguments["weights"]}, set(listed or ())
-
-    def is_parameter(name: str) -> bool:
-        named = name in chosen if listed is not None else DEFAULT_PARAMETER.fullmatch(name)
-        return bool(named) and name not in not_parameters
-
-    _refuse_a_loss(text, root, is_parameter)
-    reader = Reader(text, meanings={"e": symbol("e")} if "e" in {*chosen, *values} else {})
-    hypothesis, dots = _read_hypothesis(reader, right, is_parameter)
-    if left.is_name and left.text in reader.places:
-        problem = f"The target '{left.text}' is also on the right side. Rename or remove it."
-        raise reader.error(reader.places[left.text], problem)
-    params = _ordered_parameters(reader, right, listed, is_parameter)
-    features = tuple(n for n in reader.places if not is_parameter(n) and n not in values)
-    for _, vector in dots:
-        if vector in values or vector in targets or vector == arguments["weights"]:
-            problem = f"'{vector}' is a vector of features here, but one number elsewhere."
-            raise reader.error(reader.places[vector], f"{problem} Rename one of them.")
-
-    loss = read_loss(arguments["loss"])
     penalty_reader = Reader(arguments["penalty"] or "0")
-    penalty = read_penalty(penalty_reader, params, dict(dots), {*features, *targets}, values)
+    not_constant = {*data, *formula.equations}
+    penalty = read_penalty(penalty_reader, params, formula.shapes, not_constant, values)
     counts_rows = "m" in penalty_reader.places and "m" not in params and "m" not in values
-    if counts_rows and arguments["weights"]:
+    if counts_rows and factors:
         problem = "With weights, the number of rows is ambiguous. Give m its value in constants."
         raise penalty_reader.error(penalty_reader.places["m"], problem)
-    for name in loss.constants:
-        if name in params or name in features or name in targets:
+    readers = (formula.left_reader, formula.reader, penalty_reader)
+    names = [*formula.left_reader.places, *formula.reader.places, *loss.names]
+    names += [*weights.names, *counts.names, *penalty_reader.places]
+    taken = {*params, *not_constant, *["m"] * counts_rows}
+    spec = Specification(
+        arguments=arguments,
+        target=formula.target,
+        target_text=formula.target_text,
+        equations=formula.equations,
+        hypothesis=formula.hypothesis,
+        loss=loss,
+        penalty=penalty,
+        weight=sympy.Mul(*factors, evaluate=False),
+        counts=counts.value,
+        params=params,
+        dots=tuple(formula.dots),
+        features=formula.features,
+        targets=formula.targets,
+        data=tuple(dict.fromkeys(data)),
+        constants=_constants([name for name in names if name not in taken], values, loss),
+        shapes=formula.shapes,
+        output_axis=formula.output_axis,
+        sizes=formula.sizes,
+        lengths=lengths,
+        counts_rows=counts_rows,
+        has_decimals=any(part.has_decimals for part in (*readers, loss, weights, counts)),
+    )
+    if loss.name == "cross_entropy" and not spec.is_softmax:
+        raise formula.reader.error(
+            formula.right,
+            "cross_entropy needs the probabilities of classes. Put softmax(...) around this, or "
+            "use sigmoid(...) with the logistic loss.",
+        )
+    return spec
+
+
+def _parameters(
+    formula: Formula, loss: Loss, listed: list[str] | None, values: Mapping[str, float]
+) -> tuple[str, ...]:
+    """In the order given, or else as they appear. A named likelihood's own comes last."""
+    in_formula = {*formula.reader.places, *formula.targets, *formula.equations}
+    for name in loss.names if loss.name != "custom" else ():
+        if name in in_formula and name not in values:
             raise SymgdError(
-                f"The loss uses '{name}', which is already a parameter or a column. A loss is "
-                "written in h, y and constants. Rename one, or use penalty= or weights= instead."
+                f"The {loss.name} {'loss' if loss.density is None else 'likelihood'} has its own "
+                f"'{name}', which the formula uses too. Rename the formula's."
             )
-    used = [n for n in (*left_reader.places, *reader.places) if n in values]
-    used += [*loss.constants, *(name for name in penalty_reader.places if name not in params)]
-    used = [name for name in used if not (counts_rows and name == "m")]
-    for name in values.keys() - set(used):
+    own = [name for name in loss.parameters if name not in values]
+    for name in listed or ():
+        if not (formula.is_parameter(name) and (name in in_formula or name in loss.names)):
+            raise formula.reader.error(
+                formula.right,
+                f"The parameter '{name}' is not in the formula, or is also a constant or the "
+                "weights. Remove it from params, or check its spelling.",
+            )
+    ordered = dict.fromkeys(formula.params if listed is None else listed)
+    return (*(name for name in ordered if name not in own), *own)
+
+
+def _loss_columns(formula: Formula, loss: Loss, others: set[str]) -> list[str]:
+    """The loss's names that are data. The rest of its own stay constants until a fit."""
+    columns = []
+    for name, is_quoted in loss.names.items():
+        is_known = name in others or name in formula.equations
+        is_data = name in formula.features or name in formula.targets or is_quoted
+        if formula.shapes.get(name, (formula.output_axis,)) != (formula.output_axis,):
+            raise SymgdError(
+                f"The loss uses '{name}', a vector that is not as long as the prediction. "
+                "To add up a parameter's entries, use penalty=."
+            )
+        if name in ("m", "n") and loss.density is None and not (is_known or is_data):
+            raise SymgdError(
+                f"The loss uses '{name}'. To divide by the number of rows, write mean(...). "
+                f"For a column, write `{name}`."
+            )
+        if not is_known and (is_data or (loss.density is not None and split(name)[0] not in GREEK)):
+            columns.append(name)
+    for name in map(str, loss.factor.free_symbols):
+        is_parameter = name in others and formula.is_parameter(name)
+        if is_parameter or name in columns or name in formula.equations:
+            raise SymgdError(
+                f"'{name}' is not a constant, so it cannot stand outside the loss's mean(...) or "
+                "sum(...). Move it inside."
+            )
+    return columns
+
+
+def _constants(names: list[str], values: Mapping[str, float], loss: Loss) -> dict[str, Any]:
+    for name in values.keys() - set(names):
         raise SymgdError(
             f"The constant '{name}' is not in the formula, the loss or the penalty. "
             "Remove it, or check its spelling."
         )
-    defaults = {"delta": 1.0} if loss.name == "huber" else {}
-    if loss.name == "huber" and values.get("delta", 1) <= 0:
-        raise SymgdError("The Huber loss needs a constant delta above zero.")
-    return Specification(
-        arguments=arguments,
-        target=target,
-        target_text=left.text if left.is_name else text[left.start : left.end],
-        hypothesis=hypothesis,
-        loss=loss,
-        penalty=penalty,
-        params=params,
-        dots=dots,
-        features=features,
-        targets=targets,
-        constants={name: values.get(name, defaults.get(name)) for name in used},
-        weights=arguments["weights"],
-        lengths=lengths,
-        counts_rows=counts_rows,
-        has_decimals=any(r.has_decimals for r in (left_reader, reader, penalty_reader, loss)),
-    )
-
-
-def _refuse_a_loss(text: str, root: Node, is_parameter: Callable[[str], bool]) -> None:
-    """Catches `J = (w*x + b - y)^2`, which would be taken for a column J and squared again."""
-    if root.kind != "equation" or not _LOSS_NAME.fullmatch(root.children[0].text):
-        return
-    for node in root.children[1].walk():
-        names = [part.text for part in node.walk() if part.is_name] if node.kind == "sum" else []
-        has_target = any(
-            (term.children[0] if term.kind == "negative" else term).text == "y"
-            for term in node.children
-        )
-        if has_target and any(map(is_parameter, names)):
-            raise marked(
-                text,
-                node.start,
-                node.end,
-                "This looks like a loss, but a formula is the hypothesis. Write it as y = w*x + b, "
-                "and choose the loss with loss= (--loss).",
-            )
-
-
-def _read_hypothesis(
-    reader: Reader, root: Node, is_parameter: Callable[[str], bool]
-) -> tuple[sympy.Expr, tuple[tuple[str, str], ...]]:
-    pairs: dict[tuple[str, str], Node] = {}
-    inside_dot: set[int] = set()
-
-    def dot(node: Node) -> sympy.Expr:
-        if len(node.children) != 2 or not all(child.is_name for child in node.children):
-            raise reader.error(
-                node,
-                "dot takes two names, a parameter and data, as in dot(w, x). "
-                "To use transformed features, put those columns in the data.",
-            )
-        symbols = sorted(map(reader.read, node.children), key=lambda s: not is_parameter(str(s)))
-        parameter, data = map(str, symbols)
-        if not is_parameter(parameter) or is_parameter(data):
-            raise reader.error(node, f"dot takes one parameter and data. {_WHICH_PARAMETERS}")
-        pairs.setdefault((parameter, data), node)
-        inside_dot.update(map(id, node.children))
-        return Dot(*symbols)
-
-    reader.calls = {"dot": dot}
-    hypothesis = reader.read(root)
-    vectors = {name for pair in pairs for name in pair}
-    for node in root.walk() if vectors else ():
-        if node.is_name and node.text in vectors and id(node) not in inside_dot:
-            problem = f"'{node.text}' is a vector, so it can stand only inside dot(...)."
-            raise reader.error(node, f"{problem} Give this one another name.")
-    _refuse_forgotten_products(reader, root, is_parameter)
-    return hypothesis, tuple(pairs)
-
-
-def _refuse_forgotten_products(
-    reader: Reader, node: Node, is_parameter: Callable[[str], bool], has_coefficient: bool = False
-) -> None:
-    """Catches `wx + b`. With a parameter in front, as in `w*ax`, such a name is a column."""
-    if node.kind == "name" and not has_coefficient and not is_parameter(node.text):
-        match = _FORGOTTEN_PRODUCT.fullmatch(node.text)
-        if match and is_parameter(first := match[1] or match[3]):
-            raise reader.error(
-                node,
-                f"'{node.text}' reads as one name. For a product, write "
-                f"{first}*{match[2] or match[4]}. If it is one name, write `{node.text}`.",
-            )
-    if node.kind == "product" or node.text == "dot":
-        has_coefficient = any(is_parameter(n.text) for n in node.walk() if n.is_name)
-    elif node.kind in ("sum", "call"):
-        has_coefficient = False
-    for child in node.children:
-        _refuse_forgotten_products(reader, child, is_parameter, has_coefficient)
-
-
-def _ordered_parameters(
-    reader: Reader, root: Node, listed: list[str] | None, is_parameter: Callable[[str], bool]
-) -> tuple[str, ...]:
-    found = tuple(filter(is_parameter, reader.places))
-    for name in listed or ():
-        if name not in reader.places or not is_parameter(name):
-            raise reader.error(
-                root,
-                f"The parameter '{name}' is not in the formula, or is also a constant or the "
-                "weights. Remove it from params, or check its spelling.",
-            )
-    if not found:
-        raise reader.error(root, f"The formula has no parameter. {_WHICH_PARAMETERS}")
-    return found if listed is None else tuple(dict.fromkeys(listed))
+    constants = {name: values.get(name) for name in names}
+    for name, default, low, high in LOSS_CONSTANTS.get(loss.name, ()):
+        value = values.get(name, default)
+        if name in constants:
+            constants[name] = value
+        if not low < value < high:
+            limits = "above zero" + f" and below {high:g}" * math.isfinite(high)
+            raise SymgdError(f"The {loss.name} loss needs a constant {name} {limits}.")
+    return constants

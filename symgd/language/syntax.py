@@ -19,14 +19,16 @@ MAX_DEPTH = 40
 
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 # By exclusion, because \w leaves out the vowel signs of Indic scripts and Thai.
-_SIGNS = rf"×÷（），＝＋－＊\u2010-\u206f\u2190-\u2bff{_SUPERSCRIPTS}"
+_SIGNS = rf"×÷（），；＝＋－＊\u2010-\u206f\u2190-\u2bff{_SUPERSCRIPTS}"
 _LETTER = rf"[^\x00-\x40\x5b-\x5e\x60\x7b-\xa9\s{_SIGNS}]"
 NAME = re.compile(rf"{_LETTER}(?:{_LETTER}|[0-9])*")
 DIGITS = "(?:_?[0-9₀-₉]+)?"
 DEFAULT_PARAMETER = re.compile(rf"(?:[abckmwθβ]|theta|beta){DIGITS}")
+DEFAULT_MATRIX = re.compile(rf"(?:[WΘ]|Theta){DIGITS}")  # a parameter only in a dot
 
 _GRAMMAR = rf"""
-    ?start: sum | sum _EQUALS sum -> equation
+    start: statement (_SEMICOLON statement)* _SEMICOLON?
+    ?statement: sum | sum _EQUALS sum -> equation
     ?sum: product (ADD product)*
     ?product: signed (MULTIPLY signed)*
     ?signed: power | ADD signed
@@ -36,6 +38,7 @@ _GRAMMAR = rf"""
          | QUOTED -> quoted
          | NAME OPEN sum (_COMMA sum)* CLOSE -> call
          | OPEN sum CLOSE -> group
+         | OPEN sum (_COMMA sum)+ CLOSE -> stack
     NAME: /{NAME.pattern}/
     QUOTED: /`[^`\x00-\x1f]+`/
     NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?/
@@ -46,6 +49,7 @@ _GRAMMAR = rf"""
     OPEN: /[(（]/
     CLOSE: /[)）]/
     _COMMA: /[,，]/
+    _SEMICOLON: /[;；]/
     _EQUALS: /[=＝]/
     %ignore /\s+/
 """
@@ -56,8 +60,8 @@ class Node:
     """One piece of a formula, found at `start:end` of its text.
 
     `kind` is number, name, quoted (a name in backticks) or call, whose spelling is in `text`;
-    or equation, sum, product, power, negative or reciprocal. `a - b` is sum(a, negative(b)), and
-    `a / b` is product(a, reciprocal(b)).
+    or sequence, equation, tuple, sum, product, power, negative or reciprocal. `a - b` is
+    sum(a, negative(b)), and `a / b` is product(a, reciprocal(b)).
     """
 
     kind: str
@@ -90,6 +94,13 @@ def _leaf(kind: str, token: Token, text: str) -> Node:
 
 @v_args(inline=True)
 class _TreeBuilder(Transformer):
+    def start(self, *statements: Node) -> Node:
+        return _joined("sequence", *statements) if statements[1:] else statements[0]
+
+    def stack(self, opening: Token, *rest: Any) -> Node:
+        *entries, closing = rest
+        return Node("tuple", opening.start_pos or 0, closing.end_pos, "", tuple(entries))
+
     def equation(self, left: Node, right: Node) -> Node:
         return _joined("equation", left, right)
 
@@ -149,6 +160,8 @@ def marked(text: str, start: int, end: int, problem: str) -> SymgdError:
 
 _CHARACTER_HINTS = {
     "~": "Write the model with its parameters, as in y = w*x + b.",
+    "'": "Write the product of two vectors as dot(theta, x).",
+    "!": "Write a factorial as factorial(y).",
     "@": "Write a matrix product as dot(w, x).",
     "\\": "A formula is plain text, not LaTeX: write y = theta0 + theta1*x.",
     "`": "Close the quoted name with a second backtick.",
@@ -164,7 +177,10 @@ def _explain(text: str, token: Token, expected: set[str]) -> SymgdError:
         )
         return marked(text, len(text.rstrip()), len(text), problem)
     problem = f"'{token}' is out of place here. Remove it, or add what it should follow."
-    if token.type in ("NAME", "QUOTED", "NUMBER", "OPEN"):
+    is_operand = token.type in ("NAME", "QUOTED", "NUMBER", "OPEN")
+    if is_operand and re.search(r"(\^T|\*\*T|ᵀ)\s*$", text[: token.start_pos]):
+        problem = "A formula has no transpose. Write the product of two vectors as dot(theta, x)."
+    elif is_operand:
         problem = (
             "An operator is missing. Write a product with *, as in 2*x or w*x, "
             "and a name with spaces in backticks, as in `lot size`."
@@ -173,7 +189,7 @@ def _explain(text: str, token: Token, expected: set[str]) -> SymgdError:
 
 
 def parse(text: str) -> Node:
-    """The tree of an expression, or of an equation between two."""
+    """The tree of an expression, an equation, or a sequence of equations."""
     if len(text) > MAX_CHARACTERS:
         raise SymgdError(
             f"The formula has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. "
@@ -189,11 +205,15 @@ def parse(text: str) -> Node:
         ) from None
     except UnexpectedToken as error:
         raise _explain(text, error.token, error.expected) from None
-    level = [root]
-    for _ in range(MAX_DEPTH):
+    level = list(root.children) if root.kind == "sequence" else [root]
+    level = [side for n in level for side in (n.children if n.kind == "equation" else [n])]
+    for _ in range(MAX_DEPTH + 1):
         level = [child for node in level for child in node.children]
     if level:
-        problem = f"The formula is nested more than {MAX_DEPTH} levels deep. Flatten it."
+        problem = (
+            f"The formula is nested more than {MAX_DEPTH} levels of operators and calls deep. "
+            "Flatten it, or name a part, as in z = w*x + b; y = exp(z)."
+        )
         raise marked(text, level[0].start, level[0].end, problem)
     return root
 

@@ -10,10 +10,12 @@ from typing import Any
 import sympy
 
 from symgd.calculus.gradient import gradient_of, gradient_of_function
+from symgd.calculus.objective import refusal
 from symgd.errors import SymgdError
 from symgd.files import write_atomically
 from symgd.language import PlainFunction, Specification
 from symgd.language.specification import read_names
+from symgd.render.backpropagation_note import BackpropagationNote
 from symgd.render.document import Equations, complete_document
 from symgd.render.index_note import IndexNote, function_note
 from symgd.render.note import Note
@@ -86,6 +88,11 @@ def derive_model(
     _one_of("form", form, "index", "matrix")
     _one_of("notation", notation, "superscript", "subscript")
     chosen = _chosen(wrt, spec.params)
+    if problem := refusal(spec):
+        raise SymgdError(problem)
+    if spec.equations or spec.output_axis:
+        note = BackpropagationNote(spec, form, notation)
+        return Derivation(note.write(chosen), gradient_of(spec))
     if form == "matrix":
         from symgd.render.matrix_note import MatrixNote
 
@@ -100,6 +107,10 @@ def derive_function(function: PlainFunction, wrt: Any = None) -> Derivation:
 
 def model_latex(spec: Specification) -> str:
     """The hypothesis and the loss as one `aligned` environment, with no dollar signs."""
-    note = IndexNote(spec, "superscript")
-    note.equations(note.statement.definitions.items())
+    note: Note
+    if spec.equations or spec.output_axis:
+        note = BackpropagationNote(spec, "matrix", "superscript").summary()
+    else:
+        note = index_note = IndexNote(spec, "superscript")
+        note.equations(index_note.statement.definitions.items())
     return note.blocks[0].markdown().strip("$\n")

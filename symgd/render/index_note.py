@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import sympy
-from sympy import Expr, S
+from sympy import Expr
 
 from symgd.calculus.index_form import IndexForm, Partial
-from symgd.calculus.letters import Letters, is_letter, names_in, split
 from symgd.calculus.runs import Runs
 from symgd.calculus.statement import IndexStatement
 from symgd.calculus.steps import Chain, Workings
-from symgd.calculus.written import Entry, nodes_of
-from symgd.language import PlainFunction, Specification
+from symgd.calculus.written import Entry, mul, power
+from symgd.language import PREDICTION, TARGET, PlainFunction, Specification
 from symgd.language.expressions import symbol
+from symgd.language.letters import Letters, is_letter, split
+from symgd.render import passages
 from symgd.render.boxes import COMMA, DOTS, Box, bracketed, enclosed, row, separated, whole
 from symgd.render.document import BECOMES, EQUALS, Equations, Line, elided, listing
 from symgd.render.maths import Printer
@@ -22,7 +23,7 @@ from symgd.render.note import Note
 class IndexNote(Note):
     def __init__(self, spec: Specification, notation: str):
         self.statement = statement = IndexStatement(spec)
-        names, by_row = names_in(spec), statement.by_row
+        names, by_row = spec.names, statement.by_row
         super().__init__(
             Printer(names, spec.has_decimals, by_row, statement.row, notation, spec.vectors)
         )
@@ -36,11 +37,13 @@ class IndexNote(Note):
         slopes = self._model()
         self.heading("Gradient")
         self.slopes(slopes)
+        varying = statement.parameters | {*statement.definitions}
+        self.unit_step(statement.definitions.values(), varying, statement.letters)
         partials = form.partials(statement.variables(chosen))
         for partial in partials:
             self._partial(partial)
-        self.kinks(statement.definitions.values(), statement.parameters | {*statement.definitions})
-        norms(self, statement.spec)
+        self.kinks(statement.definitions.values(), varying)
+        passages.norms(self, statement.spec)
         self._updates(form, partials)
         return self
 
@@ -60,15 +63,35 @@ class IndexNote(Note):
         slopes = self.primitives(statement.definitions.values(), statement.letters)
         self.say("The prediction of {} is", spec.target)
         self.equations(definitions[:split_at])
-        self.heading("Loss")
-        if spec.weights:
-            self.say("Each example counts {} times.", statement.weight)
+        self._loss(definitions[split_at:])
+        return slopes
+
+    def _loss(self, definitions: list[tuple[Expr, Expr]]) -> None:
+        statement, spec = self.statement, self.statement.spec
+        self.heading("Loss" if statement.sign > 0 else "Likelihood")
+        weights = passages.weights(self, statement)
         if statement.penalty != 0:
             self.say("The penalty is {}.", statement.penalty)
-        constants(self, spec)
-        self.say("The loss to minimise is {}:", statement.cost)
-        self.equations(definitions[split_at:])
-        return slopes
+        passages.constants(self, spec)
+        passages.labels(self, spec)
+        hypothesis = statement.definitions[statement.prediction]
+        if statement.sign < 0:
+            if weights:
+                self.equations(weights)
+            prediction = hypothesis if statement.is_inline else statement.prediction
+            passages.likelihood(self, statement, {PREDICTION: prediction, TARGET: spec.target})
+        if statement.sign > 0 or definitions[1:]:
+            passages.goal(self, statement)
+            self.equations([*weights * (statement.sign > 0), *definitions])
+        if (stable := passages.stable_loss(spec, hypothesis, spec.target)) is not None:
+            front = [power(statement.divisor, -1)] * (statement.divisor != 1)
+            total = mul(*front, statement.over_rows(mul(statement.weight, stable)))
+            total = (
+                total if statement.penalty == 0 else statement.penalised(total, statement.penalty)
+            )
+            passages.in_floating_point(
+                self, self.printer(statement.prediction), statement.cost, total
+            )
 
     def _entries(self, variable: Expr) -> Box:
         if not isinstance(variable, Entry):
@@ -96,6 +119,8 @@ class IndexNote(Note):
     def _updates(self, form: IndexForm, partials: list[Partial]) -> None:
         statement = self.statement
         self.heading("Update rules")
+        if statement.sign < 0:
+            self.say("Gradient ascent steps up the slope.")
         self.say(
             "With learning rate {}, all parameters are updated at once. A batch step uses every "
             "example, a stochastic step one example {}, and a mini-batch step a set {} of them.",
@@ -108,17 +133,6 @@ class IndexNote(Note):
             for partial, values in zip(partials, updates, strict=True)
         )
         self.blocks.append(Equations(tuple(lines)))
-
-
-def constants(note: Note, spec: Specification) -> None:
-    if spec.constants:
-        are = "are constants" if len(spec.constants) > 1 else "is a constant"
-        note.say(f"Here {{}} {are}.", note.listing(map(symbol, spec.constants)))
-
-
-def norms(note: Note, spec: Specification) -> None:
-    if any(node.is_Pow and node.exp == S.Half for node in nodes_of(spec.penalty)):
-        note.say("The root in the penalty has no derivative where its argument is zero.")
 
 
 def function_note(function: PlainFunction, chosen: list[str] | None) -> Note:
@@ -144,6 +158,7 @@ def function_note(function: PlainFunction, chosen: list[str] | None) -> Note:
     note.blocks.append(Equations((Line(left, EQUALS, note.printer.written_out(expression)),)))
     note.heading("Derivative" if len(variables) == 1 else "Partial derivatives")
     note.slopes(slopes)
+    note.unit_step([expression], runs.parameters, letters)
     workings = Workings({name: expression})
     wanted = [runs.entry_of(symbol(n)) for n in chosen or ()] or runs.variables(variables, index)
     results = []

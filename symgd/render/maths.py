@@ -13,6 +13,8 @@ from symgd.calculus.written import (
     Over,
     Pending,
     Prime,
+    Product,
+    UnitStep,
     add,
     is_divisor,
     mul,
@@ -20,7 +22,7 @@ from symgd.calculus.written import (
     substituted,
     terms_of,
 )
-from symgd.language import sigmoid
+from symgd.language.functions import ROWS
 from symgd.render.boxes import (
     APART,
     BESIDE,
@@ -45,8 +47,8 @@ from symgd.render.boxes import (
 from symgd.render.symbols import Spelling, number, word
 
 _TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-_OPERATORS = (*_TRIGONOMETRIC, "arctan", "exp", "log", "max", "min")
 _RELATIONS = {"<=": Box(r" \le ", " ≤ ", 1.4)} | {s: Box(f" {s} ", f" {s} ", 1.4) for s in "<>"}
+_RELATIONS["=="] = Box(" = ", " = ", 1.4)
 _WIDEST_EXPONENT = 11
 _WIDEST_OPERATOR = 10  # a line may end after a wider d/dx
 _NEGATIVE = Box("-", "−", 0.8)
@@ -66,13 +68,13 @@ def signed(expression: Expr) -> tuple[bool, Expr]:
 def _is_open(factor: Expr) -> bool:
     """Whether it ends in an operator that would take in a factor written after it."""
     if isinstance(factor, Pending):
-        return not factor.args[0].is_Symbol
-    is_unfenced = isinstance(factor, Over | sympy.Piecewise | sympy.Heaviside)
+        return not (factor.args[0].is_Symbol or isinstance(factor.args[0], Entry))
+    is_unfenced = isinstance(factor, Over | Product | sympy.Piecewise)
     return is_unfenced or bool(factor.is_Mul and _is_open(factor.args[-1]))
 
 
 def _is_tall(factor: Expr) -> bool:
-    return isinstance(factor, Over | Pending | sympy.Piecewise | sympy.Heaviside)
+    return isinstance(factor, Over | Product | Pending | sympy.Piecewise)
 
 
 class Printer:
@@ -115,6 +117,9 @@ class Printer:
             return whole(self(node.lhs), _RELATIONS[node.rel_op], self(node.rhs))
         method = getattr(self, f"_print_{type(node).__name__}", None)
         return method(*node.args) if method else self._call(node)
+
+    def equation(self, left: Expr, right: Expr) -> Box:
+        return whole(self(left), _RELATIONS["=="], self(right))
 
     def name(self, symbol: Expr, *indices: Expr) -> Box:
         if symbol in self.arguments:
@@ -204,18 +209,18 @@ class Printer:
             return row(glyphs(r"\exp", "exp"), bracketed(above))
         return whole(glyphs("e"), raised(above))._replace(text=f"exp({above.text})")
 
-    def _function(self, function: type) -> Box:
-        name = function.__name__.lower().replace("atan", "arctan")
-        if function is sigmoid and "σ" not in self.spelling.stems:
-            return word("σ")
-        return glyphs(f"\\{name}", name) if name in _OPERATORS else word(name)
+    def function(self, function: type) -> Box:
+        known, name = ROWS.get(function), function.__name__.lower().removeprefix("unit")
+        if known is None or not known.latex or known.text.rstrip("′") in self.spelling.stems:
+            return word(name)
+        return glyphs(known.latex, known.text or name)
 
     def _call(self, node: Expr, *script: Box) -> Box:
         if not node.args:  # π, and what SymPy makes of numbers in a loss's factor
             return Box(sympy.latex(node), sympy.pretty(node, use_unicode=True), 0.7)
         inner = separated(map(self, node.args), COMMA)
         is_small = inner.width < 8 and not re.search(r"\\(left|frac|sum)", inner.latex)
-        return row(self._function(node.func), *script, (enclosed if is_small else bracketed)(inner))
+        return row(self.function(node.func), *script, (enclosed if is_small else bracketed)(inner))
 
     def _print_Prime(self, value: Expr) -> Box:
         return self._call(value, Box("'", "′", 0.3))
@@ -225,13 +230,21 @@ class Printer:
             return enclosed(self(argument), "|", "|")
         return bracketed(self(argument), "|", "|")
 
-    def _print_Entry(self, vector: Expr, index: Expr) -> Box:
-        return self.name(vector, index)
+    def _print_factorial(self, argument: Expr) -> Box:
+        is_simple = argument.is_Symbol or isinstance(argument, Entry)
+        return row(self(argument) if is_simple else bracketed(self(argument)), glyphs("!"))
+
+    def _print_Stack(self, *entries: Expr) -> Box:
+        return bracketed(separated(map(self, entries), COMMA))
+
+    def _print_Entry(self, array: Expr, *indices: Expr) -> Box:
+        return self.name(array, *indices)
+
+    def _print_Kronecker(self, *indices: Expr) -> Box:
+        return whole(word("δ"), lowered(row(*map(self, indices))))
 
     def _print_Heaviside(self, argument: Expr, _: Expr) -> Box:
-        is_negative, size = signed(argument)
-        condition = (sympy.Lt if is_negative else sympy.Gt)(size, 0, evaluate=False)
-        return self._print_Piecewise((S.One, condition), (S.Zero, True))
+        return self._call(UnitStep(argument))
 
     def _print_Piecewise(self, *cases: Expr) -> Box:
         *conditional, (otherwise, _) = cases
@@ -244,14 +257,20 @@ class Printer:
         width = sum(max(box.width for box in column) for column in zip(*rows, strict=True))
         return Box(rf"\begin{{cases}} {latex} \end{{cases}}", f"{{{text}}}", width + 2.2)
 
-    def _print_Over(self, summand: Expr, index: Expr, *limits: Expr) -> Box:
+    def _print_Over(self, *arguments: Expr) -> Box:
+        return self._big_operator(Box(r"\sum", "Σ", 0), *arguments)
+
+    def _print_Product(self, *arguments: Expr) -> Box:
+        return self._big_operator(Box(r"\prod", "Π", 0), *arguments)
+
+    def _big_operator(self, mark: Box, summand: Expr, index: Expr, *limits: Expr) -> Box:
         if len(limits) == 1:
             scripts = [lowered(row(self(index), Box(r" \in ", "∈", 0.7), self(limits[0])))]
         else:
             last = self(limits[1])
             above = raised(last)._replace(latex=f"^{{{last.latex}}}")
             scripts = [lowered(row(self(index), glyphs("="), self(limits[0]))), above]
-        sign = whole(Box(r"\sum", "Σ", 0), *scripts)
+        sign = whole(mark, *scripts)
         sign = sign._replace(width=max(1.5, *(script.width for script in scripts)) + 0.2)
         return row(sign, SPACE, self._factor(summand))
 
@@ -276,7 +295,7 @@ class Printer:
         def d(box: Box) -> Box:
             return whole(mark, box)
 
-        if expression.is_Symbol:
+        if expression.is_Symbol or isinstance(expression, Entry):
             return whole(fraction(d(self(expression)), d(self(variable))))._replace(
                 text=f"{d(self(expression)).text}/{d(self(variable)).text}"
             )

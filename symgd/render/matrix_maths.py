@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import sympy
 from sympy import Expr
 
-from symgd.calculus.matrices import IDENTITY, ONES, Algebra, Times
+from symgd.calculus.matrices import IDENTITY, ONES, Algebra, Inner, Times
 from symgd.calculus.written import Operator, Pending, factors_of, is_divisor, mul, negated, power
 from symgd.language import Specification
 from symgd.render.boxes import (
@@ -34,8 +34,17 @@ _TIMES = BESIDE._replace(at_break=Box("", "", 0))
 
 
 class MatrixPrinter(Printer):
-    def __init__(self, names: Iterable[str], spec: Specification, algebra: Algebra, identity: Expr):
-        super().__init__(names, spec.has_decimals, vectors=spec.vectors)
+    def __init__(
+        self,
+        names: Iterable[str],
+        spec: Specification,
+        algebra: Algebra,
+        identity: Expr,
+        by_row: Collection[Expr] = (),
+        row: Expr = sympy.S.Zero,
+        notation: str = "superscript",
+    ):
+        super().__init__(names, spec.has_decimals, by_row, row, notation, spec.vectors)
         self.is_vector = algebra.is_vector
         self._boxes |= {ONES: Box(r"\mathbf{1}", "𝟏", 0.6), IDENTITY: self(identity)}
 
@@ -58,7 +67,9 @@ class MatrixPrinter(Printer):
         if not numbers:
             return box
         front = self._factor(mul(*numbers), is_last=False)
-        if is_divisor(numbers[-1]):
+        if isinstance(numbers[-1], Inner):  # uᵀv w would read as a product of three
+            front = bracketed(front)
+        elif is_divisor(numbers[-1]):
             front = front._replace(text=f"({front.text})")
         return self.side_by_side([front, box])
 
@@ -75,7 +86,8 @@ class MatrixPrinter(Printer):
         return self(operand) if is_closed else bracketed(self(operand))
 
     def _transposed(self, operand: Expr) -> Box:
-        return row(self(operand) if operand.is_Symbol else bracketed(self(operand)), _TRANSPOSE)
+        is_bare = operand.is_Symbol and "^" not in self(operand).latex
+        return row(self(operand) if is_bare else bracketed(self(operand)), _TRANSPOSE)
 
     def _after(self, left: Box, right: Expr) -> Box:
         return row(left, _TIMES, self(right) if isinstance(right, Times) else self._unit(right))
@@ -92,6 +104,10 @@ class MatrixPrinter(Printer):
         if first == second:
             return row(self._transposed(first), _TIMES, self._unit(second))
         return self._after(self._transposed(first), second)
+
+    def _print_SquaredNorm(self, matrix: Expr) -> Box:
+        inner = self(matrix)
+        return Box(rf"\lVert {inner.latex} \rVert_F^2", f"‖{inner.text}‖²_F", inner.width + 1.7)
 
     def _print_Outer(self, first: Expr, second: Expr) -> Box:
         return row(self._unit(first), _TIMES, self._transposed(second))
@@ -126,6 +142,16 @@ class MatrixPrinter(Printer):
 
     def operand(self, expression: Expr) -> Box:
         return self._unit(expression)
+
+
+def space_of(printer: Printer, name: Expr, *sizes: Expr) -> Box:
+    """W ∈ ℝ^(K×n)."""
+    boxes = [printer(size) for size in sizes]
+    if len(sizes) > 1:
+        boxes = [bracketed(b) if s.is_Add else b for b, s in zip(boxes, sizes, strict=True)]
+    space = Box(r" \in \mathbb{R}", " ∈ ℝ", 2)
+    above = raised(separated(boxes, Box(r" \times ", "×", 0.8)))
+    return whole(printer(name), space, above._replace(text=above.text.replace(" ", "")))
 
 
 def _spread(number: Expr) -> Expr:

@@ -9,16 +9,16 @@ import sympy
 from sympy import Expr, S
 
 from symgd.calculus.convexity import KINKS
-from symgd.calculus.letters import names_in
 from symgd.calculus.matrices import IDENTITY, ONES, Inner, Inverse, Nabla, Times
 from symgd.calculus.matrix_form import MatrixForm
 from symgd.calculus.penalty import ENTRY
 from symgd.calculus.stacking import Block, MatrixStatement
 from symgd.calculus.steps import Chain
-from symgd.calculus.written import Entry, Pending, mul, size_of, substituted
-from symgd.language import Specification
+from symgd.calculus.written import Entry, Pending, minus, mul, power, size_of, substituted
+from symgd.language import PREDICTION, TARGET, Specification
 from symgd.language.expressions import symbol
-from symgd.render.boxes import COMMA, DOTS, Box, bracketed, raised, separated, whole
+from symgd.render import passages
+from symgd.render.boxes import COMMA, DOTS, Box, separated
 from symgd.render.document import (
     BECOMES,
     Equations,
@@ -27,24 +27,24 @@ from symgd.render.document import (
     say,
     sentences,
 )
-from symgd.render.index_note import constants, norms
 from symgd.render.maths import Printer
-from symgd.render.matrix_maths import MatrixPrinter
+from symgd.render.matrix_maths import MatrixPrinter, space_of
 from symgd.render.note import Note
 
 _MOST_FOR_A_FULL_HESSIAN = 4
 _LONGEST_TO_DIFFERENTIATE = 80  # symbols in a gradient
 _WIDEST_INLINE = 18
+_CLIMBING = ("concave", "ascent", "maximum")
 
 
 class MatrixNote(Note):
     def __init__(self, spec: Specification, notation: str):
         self.statement = statement = MatrixStatement(spec)
         self.form = MatrixForm(statement)
-        names = names_in(spec)
+        names = spec.names
         identity = statement.letters.fresh("IE")
         super().__init__(MatrixPrinter(names, spec, statement.algebra, identity))
-        data = {symbol(name) for name in spec.features}
+        data = {statement.prediction, statement.weight, *map(symbol, spec.data)} - {S.One}
         self.by_entry = Printer(
             names, spec.has_decimals, data, statement.row, notation, spec.vectors
         )
@@ -56,10 +56,11 @@ class MatrixNote(Note):
         slopes = self._model()
         self.heading("Gradient")
         self.slopes(slopes)
-        chains = [self._gradient(block) for block in blocks]
         varying = {ENTRY, *statement.parameters, *statement.definitions}
+        self.unit_step(self._functions(), varying, statement.letters)
+        chains = [self._gradient(block) for block in blocks]
         self.kinks(self._functions(), varying)
-        norms(self, statement.spec)
+        passages.norms(self, statement.spec)
         self._hessian(blocks, chains)
         self._convexity()
         self._normal_equation()
@@ -68,7 +69,8 @@ class MatrixNote(Note):
         return self
 
     def shown(self, expression: Expr) -> Expr:
-        return substituted(expression, self.statement.inlined)
+        is_by_entry = self.printer is self.by_entry
+        return expression if is_by_entry else substituted(expression, self.statement.inlined)
 
     def _functions(self) -> list[Expr]:
         statement = self.statement
@@ -76,12 +78,7 @@ class MatrixNote(Note):
         return [*statement.definitions.values(), statement.term, statement.penalty, *summands]
 
     def _shape(self, name: Expr, *sizes: Expr) -> Box:
-        boxes = [self.printer(size) for size in sizes]
-        if len(sizes) > 1:
-            boxes = [bracketed(b) if s.is_Add else b for b, s in zip(boxes, sizes, strict=True)]
-        space = Box(r" \in \mathbb{R}", " ∈ ℝ", 2)
-        above = raised(separated(boxes, Box(r" \times ", "×", 0.8)))
-        return whole(self.printer(name), space, above._replace(text=above.text.replace(" ", "")))
+        return space_of(self.printer, name, *sizes)
 
     def _entries(self, values: dict[Expr, Expr] | list[Expr]) -> Paragraph:
         """Lists a value for each parameter, and a vector's from its first entry to its last."""
@@ -112,8 +109,8 @@ class MatrixNote(Note):
         if scalars := [block.variable for block in statement.blocks if not block.inputs]:
             are = "s {} are numbers." if scalars[1:] else " {} is a number."
             self.say(f"The parameter{are}", self.listing(scalars))
-        used = set().union(*(f.free_symbols for f in self._functions()), {statement.weight})
-        data = [symbol(name) for name in names_in(spec)[len(spec.params) :]]
+        used = set().union(*(f.free_symbols for f in (*self._functions(), spec.weight)))
+        data = [symbol(name) for name in spec.names[len(spec.params) :]]
         shapes = [self._shape(n, count) for n in data if n in used and n in statement.by_row]
         have = "s {} have" if shapes[1:] else " {} has"
         if shapes:
@@ -133,7 +130,9 @@ class MatrixNote(Note):
 
     def _loss(self, definitions: list[tuple[Expr, Expr]]) -> None:
         statement = self.statement
-        self.heading("Loss")
+        self.heading("Loss" if statement.sign > 0 else "Likelihood")
+        if statement.weight != statement.spec.weight:
+            definitions += passages.weights(self, statement)
         if statement.divisor not in (1, statement.count):
             definitions.append((statement.divisor, Inner(ONES, statement.weight)))
         for members, selection in statement.selections.items():
@@ -143,8 +142,14 @@ class MatrixNote(Note):
                 "The matrix {}, of zeros and ones, picks {} out of {} for the penalty.",
                 *(shape, self._entries(list(members)), block.variable),
             )
-        constants(self, statement.spec)
-        self.say("The loss to minimise is {}:", statement.cost)
+        passages.constants(self, statement.spec)
+        passages.labels(self, statement.spec)
+        if statement.sign < 0:
+            with self.printing_with(self.by_entry):
+                values = {PREDICTION: statement.prediction, TARGET: statement.spec.target}
+                passages.likelihood(self, statement, values)
+            self.say("Now take the examples together.")
+        passages.goal(self, statement)
         self.equations([*definitions, (statement.cost, self.form.cost)])
 
     def _explain_notation(self) -> None:
@@ -165,7 +170,7 @@ class MatrixNote(Note):
             self.blocks.insert(1, sentences(found))
 
     def _is_squared(self) -> bool:
-        return self.statement.spec.loss.name.endswith(("mse", "sse"))
+        return bool(self.statement.spec.loss.term == power(minus(PREDICTION, TARGET), 2))
 
     def _gradient(self, block: Block) -> Chain:
         statement, form = self.statement, self.form
@@ -176,7 +181,7 @@ class MatrixNote(Note):
             )
         for z in block.inputs or [block.variable]:
             slope = form.slope(statement.carrier, z)
-            if slope != 1 and self.printer(slope).width < _WIDEST_INLINE:
+            if slope not in (0, 1) and self.printer(slope).width < _WIDEST_INLINE:
                 self.say(
                     "Entry by entry, the slope of {} in {} is {}.", statement.carrier, z, slope
                 )
@@ -214,21 +219,25 @@ class MatrixNote(Note):
 
     def _convexity(self) -> None:
         form, cost = self.form, self.statement.cost
+        is_loss = self.statement.sign > 0
+        shape, way, best = ("convex", "descent", "minimum") if is_loss else _CLIMBING
         if not form.is_convex():
             self.say(
-                "This does not prove that {} is convex, so descent may stop at a local minimum.",
+                f"This does not prove that {{}} is {shape}, so {way} may stop at a local {best}.",
                 cost,
             )
             return
         if assumed := form.assumed_nonnegative():
             self.say("Take {} to be at least zero.", self.listing(assumed))
+        never, sign = ("negative", "positive")[:: self.statement.sign]
         self.say(
             "In any direction, the Hessian gives a sum of squares whose weights are never "
-            "negative, so it is positive semidefinite."
+            f"{never}, so it is {sign} semidefinite."
         )
         if self._has_kinks():
-            self.say("It cannot see the kinks, but at each of them the slope only rises.")
-        self.say("Hence {} is convex, and every local minimum is a global one.", cost)
+            change = "rises" if is_loss else "falls"
+            self.say(f"It cannot see the kinks, but at each of them the slope only {change}.")
+        self.say(f"Hence {{}} is {shape}, and every local {best} is a global one.", cost)
 
     def _normal_equation(self) -> None:
         if (equation := self.form.normal_equation()) is None:
@@ -236,7 +245,8 @@ class MatrixNote(Note):
         matrix, vector = equation
         variable = self.statement.blocks[0].variable
         self.heading("Normal equation")
-        self.say("The loss is quadratic. Setting its gradient to zero gives")
+        subject = "loss" if self.statement.sign > 0 else "log-likelihood"
+        self.say(f"The {subject} is quadratic. Setting its gradient to zero gives")
         self.equations([(Times(matrix, variable), vector)])
         self.say("If the matrix on the left is invertible, the solution is")
         self.equations([(variable, Times(Inverse(matrix), vector))])
@@ -244,17 +254,11 @@ class MatrixNote(Note):
     def _updates(self, blocks: list[Block], chains: list[Chain]) -> None:
         statement = self.statement
         self.heading("Update rules")
-        self.say("Batch gradient descent with learning rate {} repeats", statement.rate)
+        way = "descent" if statement.sign > 0 else "ascent"
+        self.say(f"Batch gradient {way} with learning rate {{}} repeats", statement.rate)
         steps = (
-            (b.variable, self.form.workings.stepped(b.variable, statement.rate, chain.result))
+            (b.variable, statement.stepped(b.variable, chain.result, self.form.tidy))
             for b, chain in zip(blocks, chains, strict=True)
         )
         self.equations(steps, BECOMES)
-        self.say("A mini-batch step keeps only some rows of the data, and a stochastic step one.")
-        if statement.divisor == statement.count:
-            where = ", but not in the penalty" * statement.spec.counts_rows
-            self.say(f"Replace {{}} by the number of rows kept{where}.", statement.count)
-        elif statement.spec.loss.is_mean:
-            self.say("Multiply {} by the share of rows kept.", statement.divisor)
-        elif statement.penalty != 0:
-            self.say("Multiply the penalty by the share of rows kept.")
+        passages.batches(self, statement)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import sympy
-from sympy import Expr
+from sympy import Expr, S
 
-from symgd.calculus.letters import Letters
 from symgd.calculus.runs import Runs
 from symgd.calculus.steps import Chain, slope_of_primitive, written_out
-from symgd.calculus.written import nodes_of
-from symgd.language import sigmoid, softplus
+from symgd.calculus.written import UnitStep, nodes_of
+from symgd.language import functions
+from symgd.language.functions import digamma, gamma, gammaln, relu, sigmoid, softplus
+from symgd.language.letters import Letters
 from symgd.render.boxes import Box
 from symgd.render.document import (
     EQUALS,
@@ -27,7 +29,16 @@ from symgd.render.document import (
     sentences,
 )
 from symgd.render.maths import Printer
+from symgd.text import listed
 
+_DEFINED = {
+    sigmoid: "sigmoid",
+    softplus: "softplus",
+    relu: "rectifier",
+    functions.normal_cdf: "normal distribution function",
+    functions.log1p: "function log1p",
+    functions.expm1: "function expm1",
+}
 _KINKS = {
     sympy.Abs: "The absolute value has a kink at zero, where it has no derivative. There the sign "
     "is taken as zero, which lies between the slopes on either side.",
@@ -35,6 +46,8 @@ _KINKS = {
     "between those on either side will do, and the code takes their mean.",
     sympy.Min: "A minimum has a kink where its arguments tie, and no derivative there. Any slope "
     "between those on either side will do, and the code takes their mean.",
+    relu: "The rectifier has a kink at zero, and no derivative there. Any slope from zero to one "
+    "will do, and the code takes a half.",
     sympy.sign: "The sign jumps at zero, where it has no derivative, and is flat elsewhere.",
     sympy.Piecewise: "The two cases have the same value and slope where they meet, so the loss "
     "has no kink. The absolute value is used only away from zero, where its slope is the sign.",
@@ -56,6 +69,7 @@ class Note:
         self.printer = printer
         self.blocks: list[Block] = []
         self.steps: list[Step] = []
+        self.likelihood: dict[Expr, Expr] = {}  # the definitions of L and ℓ, if there are any
 
     def shown(self, expression: Expr) -> Expr:
         """The expression as the reader is to see it."""
@@ -87,30 +101,57 @@ class Note:
         )
         self.blocks.append(Equations(tuple(lines)))
 
-    def chain(self, chain: Chain) -> None:
+    def chain(self, *chains: Chain) -> None:
+        """One display, with each chain's lines under its left side."""
         lines: list[Line] = []
-        for rule, line in chain.lines:
-            box = self.printer(expression := self.shown(line))
-            if not lines or box.latex != lines[-1].right.latex:
-                lines.append(Line(None if lines else self.printer(chain.left), EQUALS, box, rule))
-                self.steps.append(Step(rule, box.latex, chain.left, expression))
+        for chain in chains:
+            left: Box | None = self.printer(chain.left)
+            for rule, line in chain.lines:
+                box = self.printer(expression := self.shown(line))
+                if left or box.latex != lines[-1].right.latex:
+                    lines.append(Line(left, EQUALS, box, rule))
+                    self.steps.append(Step(rule, box.latex, chain.left, expression))
+                    left = None
         self.blocks.append(Equations(tuple(lines)))
+
+    @contextmanager
+    def printing_with(self, printer: Printer) -> Iterator[None]:
+        usual, self.printer = self.printer, printer
+        yield
+        self.printer = usual
 
     def legends(self, runs: Runs) -> None:
         for legend in runs.legends:
             self.say("Write {} for {}.", self.listing(legend), self.listing(legend.values()))
 
     def primitives(self, expressions: Iterable[Expr], letters: Letters) -> list[Chain]:
-        """Defines sigmoid and softplus if they are used, and returns the chains of their slopes."""
+        """Defines the less usual functions, and returns the chains of the slopes worth deriving."""
         kinds = {type(node) for expression in expressions for node in nodes_of(expression)}
-        used = [sigmoid, softplus] if softplus in kinds else [sigmoid] if sigmoid in kinds else []
-        if not used:
+        kinds |= {sigmoid} if softplus in kinds else set()
+        if kinds & {gamma, gammaln}:
+            marks = map(self.printer.function, (gammaln, digamma))
+            self.say("The slope of {} is the digamma function {}.", *marks)
+        if not (used := [function for function in _DEFINED if function in kinds]):
             return []
         variable = letters.fresh("tsuv")
         self.printer.sole_variables.add(variable)
-        self.say("The sigmoid and the softplus are" if used[1:] else "The sigmoid is")
+        names = listed([f"the {_DEFINED[function]}" for function in used])
+        self.say(f"T{names[1:]} {'are' if used[1:] else 'is'}")
         self.equations((f(variable), written_out(f, variable)) for f in used)
-        return [slope_of_primitive(function, variable) for function in used]
+        return [slope_of_primitive(f, variable) for f in used if f in (sigmoid, softplus)]
+
+    def unit_step(
+        self, expressions: Iterable[Expr], variables: set[Expr], letters: Letters
+    ) -> None:
+        """Defines the step function, if a derivative will have it."""
+        nodes = (node for expression in expressions for node in nodes_of(expression))
+        extremes = (node for node in nodes if isinstance(node, sympy.Max | sympy.Min | relu))
+        if all(variables.isdisjoint(nodes_of(node)) for node in extremes):
+            return
+        t = letters.fresh("tsuv")
+        cases = ((S.One, sympy.Gt(t, 0)), (S.Half, sympy.Eq(t, 0)), (S.Zero, True))
+        self.say("The slope of a maximum or a minimum is that of the argument which wins. Write")
+        self.equations([(UnitStep(t), sympy.Piecewise(*cases, evaluate=False))])
 
     def slopes(self, chains: list[Chain]) -> None:
         for chain in chains:

@@ -9,7 +9,7 @@ from decimal import Context, Decimal, Inexact
 
 from sympy import Expr
 
-from symgd.calculus.letters import GREEK, is_letter, split
+from symgd.language.letters import GREEK, is_letter, split
 from symgd.render.boxes import (
     DOT,
     Box,
@@ -69,6 +69,7 @@ class Spelling:
         spellings = {name: split(name) for name in names}
         uses = Counter(spellings.values())
         self.stems = {stem for stem, _ in uses}
+        self.layered: set[str] = set()  # names whose number is their layer's, as in W^[1]
         # Two names that would look alike, or like a vector's entry, are spelled out as typed.
         vector_stems = {spellings[name][0] for name in vectors if not spellings[name][1]}
         self._as_typed = {
@@ -81,16 +82,22 @@ class Spelling:
 
     def of(self, name: str, indices: list[Box], example: Box | None, notation: str) -> Box:
         """With its entry's indices below, and the example's index where `notation` puts it."""
-        stem, own = (name, "") if name in self._as_typed else split(name)
+        stem, own = (
+            (name, "") if name in self._as_typed and name not in self.layered else split(name)
+        )
+        layer, own = (own, "") if name in self.layered else ("", own)
         below = [glyphs(own) if own.isdigit() else word(own), *indices] if own else indices
         if example and notation == "subscript":
             below = [example, *below]
-        parts = [word(stem)]
+        parts = [word(stem), Box("", layer, 0)]
         if below:
             are_letters = not own and all(box.latex.isalpha() for box in below)
             parts.append(lowered(separated(below, glyphs("" if are_letters else ","))))
-        if example and notation == "superscript":
-            above = raised(enclosed(example))
+        has_example = example is not None and notation == "superscript"
+        if has_example or layer:
+            mark = enclosed(example) if example and has_example else Box("", "", 0)
+            above = raised(mark._replace(latex=f"[{layer}]" * bool(layer) + mark.latex))
+            above = above._replace(width=above.width + 0.9 * bool(layer))
             stacked = min(above.width, parts[-1].width) if below else 0
             parts.append(above._replace(width=above.width - stacked))
         return whole(*parts)._replace(is_name=True)

@@ -178,8 +178,8 @@ COUNTS = {"loss": "poisson"}
         ("y = w2*tanh(w1*x + b1) + b2", {}, "index", "J = (1/m) Σᵢ₌₁ᵐ (h⁽ⁱ⁾ − y⁽ⁱ⁾)²"),
         ("y = t*exp(w*x + b)", COUNTS, "index", "b := b − α (h⁽ⁱ⁾ − y⁽ⁱ⁾) stochastic"),
         ("y = t*exp(w*x + b)", COUNTS, "matrix", "= (1/m) Xᵀ (h − y)"),
-        ("y = w*x", QUANTILE, "index", "q {1 if r⁽ⁱ⁾ > 0; 0 otherwise}"),
-        ("y = w*x", QUANTILE, "index", "(q − 1) {1 if r⁽ⁱ⁾ < 0; 0 otherwise}"),
+        ("y = w*x", QUANTILE, "index", "step(t) = {1 if t > 0; 1/2 if t = 0; 0 otherwise}"),
+        ("y = w*x", QUANTILE, "index", "step(−r⁽ⁱ⁾)"),
         ("y = w*sqrt(x^2)", {}, "matrix", "√((x⁽ⁱ⁾)²)"),
         ("y = x^(k + 1)*a^(k - 1)", {}, "index", "a^(k − 2)"),
         ("y = theta0 + theta*x", {}, "matrix", "β ∈ ℝ² holds θ₀ and θ."),
@@ -305,3 +305,24 @@ def test_deriving_loads_nothing_heavy():
         "print({'numpy', 'sympy.tensor.tensor'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_the_page_and_the_fit_agree_at_a_kink():
+    model = Model("y = w*x", loss="sum(max(0, -y*h))")
+    text = " ".join(str(model.derive()).split())
+    assert "1/2 if t = 0" in text and "w := w + α Σᵢ₌₁ᵐ step(−y⁽ⁱ⁾ w x⁽ⁱ⁾) y⁽ⁱ⁾ x⁽ⁱ⁾" in text
+    assert model.fit({"x": [2], "y": [1]}, learning_rate=1, epochs=1).params["w"] == 0.5 * 1 * 2
+
+
+@pytest.mark.parametrize("form", ["index", "matrix"])
+@pytest.mark.parametrize("formula", ["y = 1*dot(w, x) + b", "y = b + dot(w, x)*1"])
+def test_a_factor_of_one_changes_nothing(formula, form):
+    plain = formula.replace("1*", "").replace("*1", "")
+    assert last_line(formula, "w", form) == last_line(plain, "w", form)
+
+
+def test_a_constant_scale_keeps_a_loss_convex():
+    assert "Hence J is convex" in words("y = w*x + b", "matrix", loss="sum((y - h)^2/(2*sigma^2))")
+    assert "Hence ℓ is concave" in words(
+        "y = normal_cdf(dot(w, x))", "matrix", likelihood="bernoulli"
+    )

@@ -72,7 +72,8 @@ def test_notes_are_current(name):
 
 @pytest.mark.parametrize("name", [*MAKE["NOTES"], *AWKWARD])
 def test_pdflatex_has_no_overfull_line(name, tmp_path):
-    typeset("pdflatex", derivation(name), tmp_path)
+    pages = typeset("pdflatex", derivation(name), tmp_path)
+    assert pages <= 2 or name in AWKWARD
 
 
 @pytest.mark.parametrize("name", ["very long names", "very long names matrix"])

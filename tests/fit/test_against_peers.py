@@ -50,10 +50,10 @@ def test_estimates_errors_and_intervals(name, formula, loss, peer):
     assert (f"R² {expected.rsquared:.6f}" if peer is sm.OLS else "rows") in fit.summary()
 
 
-def test_a_row_of_weight_two_counts_as_two_rows():
+def test_a_count_of_two_counts_as_two_rows():
     x, y = shipped("stackloss")
     v = np.arange(len(y)) % 4
-    fit = Model(LINE, weights="v").fit({"x": x, "y": y, "v": v})
+    fit = Model(LINE, counts="v").fit({"x": x, "y": y, "v": v})
     repeated = sm.OLS(y.repeat(v), sm.add_constant(x.repeat(v, axis=0))).fit()
     np.testing.assert_allclose(fit.history.path[-1], sm.WLS(y, sm.add_constant(x), v).fit().params)
     np.testing.assert_allclose(fit.stderr["w"], repeated.bse[1:])

@@ -98,7 +98,8 @@ def test_errors_with_an_exposure_or_another_link():
         ),
     ]:
         errors = model.fit({"t": T, "v": v, "y": y}).stderr
-        np.testing.assert_allclose(list(errors.values()), peer.fit(tol=1e-13).bse, rtol=1e-5)
+        observed = np.linalg.inv(-peer.hessian(peer.fit(tol=1e-13).params, observed=True))
+        np.testing.assert_allclose(list(errors.values()), observed.diagonal() ** 0.5, rtol=1e-5)
 
 
 def test_no_minimum_with_an_exposure_or_an_offset():

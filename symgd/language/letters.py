@@ -9,7 +9,6 @@ from itertools import chain, count
 
 import sympy
 
-from symgd.language import Specification
 from symgd.language.expressions import symbol
 
 _GREEK_NAMES = (
@@ -33,13 +32,6 @@ def split(name: str) -> tuple[str, str]:
         if match[2] or is_letter(stem):
             return stem, unicodedata.normalize("NFKC", match[2] or match[3])
     return _LETTERS.get(name, name), ""
-
-
-def names_in(spec: Specification) -> list[str]:
-    """Each name once, the parameters first."""
-    weights = [spec.weights] if spec.weights else []
-    names = [*spec.params, *spec.features, *spec.targets, *spec.constants, *weights]
-    return list(dict.fromkeys(names))
 
 
 class Letters:

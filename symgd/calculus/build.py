@@ -1,0 +1,100 @@
+"""A specification as a program, with its expressions still as the user wrote them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import sympy
+from sympy import Expr
+
+from symgd.calculus.program import ROW_LOSS, Contraction, Map, Program, Step, Term, axis_of, symbols
+from symgd.calculus.written import add, factors_of, mul, rebuilt, terms_of
+from symgd.language import PREDICTION, TARGET, Dot, Specification, Total, softmax
+from symgd.language.expressions import symbol
+
+
+def program_of(spec: Specification) -> Program:
+    """The intermediates, then PREDICTION, TARGET and ROW_LOSS, without the loss's factor."""
+    builder = _Builder(spec)
+    for name, value in spec.equations.items():
+        builder.define(symbol(name), value)
+    builder.define(PREDICTION, spec.hypothesis)
+    builder.define(TARGET, spec.target)
+    if spec.output_axis:
+        builder.shapes[TARGET] = (spec.output_axis,)
+    builder.define(ROW_LOSS, Total(spec.loss.term) if spec.output_axis else spec.loss.term)
+    return Program(tuple(builder.steps), symbols(spec.params), symbols(spec.data), builder.shapes)
+
+
+class _Builder:
+    """Gathers the linear parts of each equation into contractions, and leaves the rest a map."""
+
+    def __init__(self, spec: Specification):
+        self.parameters = set(symbols(spec.params))
+        self.varying = set(self.parameters)
+        self.shapes = {symbol(name): axes for name, axes in spec.shapes.items()}
+        self.steps: list[Step] = []
+        self._contractions: dict[tuple[Term, ...], Expr] = {}
+
+    def define(self, name: Expr, value: Expr) -> None:
+        count = len(self.steps)
+        value = self._gather(value)
+        if len(self.steps) > count and value == self.steps[-1].name:
+            # The whole value is the step just made, which takes the user's name.
+            step = self.steps.pop()
+            self._add(replace(step, name=name), self.shapes.get(value, ()))
+        else:
+            self._map(name, value)
+
+    def _add(self, step: Step, axes: tuple[str, ...]) -> Expr:
+        self.steps.append(step)
+        if axes:
+            self.shapes[step.name] = axes
+        if isinstance(step, Contraction):
+            self._contractions[step.terms] = step.name
+        if isinstance(step, Contraction) or not self.varying.isdisjoint(step.inputs):
+            self.varying.add(step.name)
+        return step.name
+
+    def _map(self, name: Expr, value: Expr) -> Expr:
+        axis = axis_of(value, self.shapes)
+        return self._add(Map(name, value), (axis,) if axis else ())
+
+    def _gather(self, value: Expr) -> Expr:
+        if isinstance(value, softmax):
+            scores = self._gather(value.args[0])
+            if not scores.is_Symbol:
+                scores = self._map(sympy.Dummy("z", real=True), scores)
+            return self._map(sympy.Dummy("p", real=True), softmax(scores))
+        found = [(part, self._term(part)) for part in terms_of(value)]
+        terms = tuple(term for _, term in found if term)
+        # A lone k*x stays in its map, where SymPy can cancel it: (k*x)^b has a slope at x = 0.
+        is_gathered = len(terms) > 1 or any(term.is_dot for term in terms)
+        if is_gathered and len(set(map(self._axes, terms))) == 1:
+            others = [self._gather(part) for part, term in found if not term]
+            return add(self._contraction(terms), *others)
+        return rebuilt(value, map(self._gather, value.args))
+
+    def _contraction(self, terms: tuple[Term, ...]) -> Expr:
+        if terms not in self._contractions:
+            self._add(Contraction(sympy.Dummy("z", real=True), terms), self._axes(terms[0]))
+        return self._contractions[terms]
+
+    def _axes(self, term: Term) -> tuple[str, ...]:
+        axes = self.shapes.get(term.parameter, ())
+        return axes[:-1] if term.is_dot else axes
+
+    def _varies(self, value: Expr) -> bool:
+        return value in self.varying if value.is_Symbol else any(map(self._varies, value.args))
+
+    def _term(self, value: Expr) -> Term | None:
+        if isinstance(value, Dot):
+            return Term(value.args[0], value.args[1], is_dot=True, written=value)
+        factors = factors_of(value)
+        varying = [factor for factor in factors if self._varies(factor)]
+        if len(varying) != 1 or varying[0] not in self.parameters:
+            return None
+        coefficient = mul(*(factor for factor in factors if factor is not varying[0]))
+        if axis_of(coefficient, self.shapes):
+            return None
+        return Term(varying[0], coefficient, written=value)

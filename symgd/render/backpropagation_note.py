@@ -1,0 +1,204 @@
+"""The note for a model with intermediates or several outputs: a forward and a backward pass."""
+
+from __future__ import annotations
+
+from sympy import Expr
+
+from symgd.calculus.backpropagation import Backpropagation
+from symgd.calculus.entries import Entries
+from symgd.calculus.products import Products
+from symgd.calculus.steps import Chain
+from symgd.calculus.written import Entry, Kronecker, Pending
+from symgd.language import PREDICTION, TARGET, Specification, Stack, softmax
+from symgd.language.expressions import symbol
+from symgd.language.letters import split
+from symgd.render import passages
+from symgd.render.boxes import Box
+from symgd.render.document import BECOMES, Equations, Line, listing
+from symgd.render.maths import Printer
+from symgd.render.matrix_maths import MatrixPrinter, space_of
+from symgd.render.note import Note
+
+
+class BackpropagationNote(Note):
+    def __init__(self, spec: Specification, form: str, notation: str):
+        self.statement = model = Backpropagation(spec)
+        self.entries, self.is_indexed = Entries(model), form == "index"
+        self.products = Products(self.entries)
+        layout = (model.by_row, model.row, notation)
+        self.by_entry = Printer(spec.names, spec.has_decimals, *layout, spec.vectors)
+        identity = model.letters.fresh("IE")
+        whole = MatrixPrinter(spec.names, spec, self.products.algebra, identity, *layout)
+        super().__init__(self.by_entry if self.is_indexed else whole)
+        self._whole = whole
+        self._layered: set[str] = set()
+        self.by_entry.spelling.layered = whole.spelling.layered = self._layered
+
+    def write(self, chosen: list[str] | None) -> Note:
+        model = self.statement
+        backward = model.backward
+        wanted = list(map(symbol, chosen or model.spec.params))
+        gradients = [self._written(model.of_parameter(parameter)) for parameter in wanted]
+        for chain in gradients if not self.is_indexed else ():
+            chain.then("stack the rows", self.products.stacked(chain.result))
+        self._mark_layers()
+        slopes = self._forward()
+        self._loss()
+        self.heading("Backward pass")
+        self.slopes(slopes)
+        values, varying = (
+            [*model.definitions.values(), model.spec.penalty],
+            {*model.program.varying},
+        )
+        self.unit_step(values, varying, model.letters)
+        self._backward(backward)
+        self.kinks(values, varying)
+        self.heading("Gradient")
+        self._gradients(gradients)
+        self._updates(wanted, gradients)
+        return self
+
+    def summary(self) -> Note:
+        """The definitions alone."""
+        model = self.statement
+        self._mark_layers()
+        penalty = [(model.penalty, model.written_penalty)] * (model.penalty != 0)
+        pairs = [*model.definitions.items(), *penalty, (model.cost, model.total)]
+        self.equations(self._pair(*pair) for pair in pairs)
+        return self
+
+    def _mark_layers(self) -> None:
+        model = self.statement
+        names = {*model.program.varying, *model.deltas.values()}
+        names.update(stack for name, stack in self.products.stacks.items() if name in names)
+        numbered = [name.name for name in names if split(name.name)[1].isdigit()]
+        if model.is_layered and len(set(map(split, numbered))) == len(numbered):
+            self._layered.update(numbered)
+
+    def _written(self, chain: Chain) -> Chain:
+        return self.entries.chain(chain) if self.is_indexed else self.products.chain(chain)
+
+    def _pair(self, name: Expr, value: Expr) -> tuple[Expr, Expr]:
+        if not self.is_indexed or isinstance(value, Stack):
+            return name, self.products(value)
+        at = self.entries.indices_of(name)
+        return self.entries(name, at), self.entries(value, at)
+
+    def _spaces(self, names: list[Expr]) -> list[Box]:
+        model = self.statement
+        return [
+            space_of(self._whole, name, *(model.axes[axis] for axis in model.shapes[name]))
+            if name in model.shapes
+            else self._whole(name)
+            for name in names
+        ]
+
+    def _forward(self) -> list[Chain]:
+        model, spec = self.statement, self.statement.spec
+        self.heading("Forward pass" if model.is_layered else "Hypothesis")
+        are = "s are" if spec.params[1:] else " is"
+        self.say(f"The parameter{are} {{}}.", listing(self._spaces(list(model.program.parameters))))
+        self.say("There are {} examples, indexed by {}.", model.count, model.row)
+        target = self._spaces([model.target])[0]
+        if spec.features:
+            features = listing(self._spaces(list(map(symbol, spec.features))))
+            self.say("Each has {} as input and {} as target.", features, target)
+        if spec.is_softmax:
+            self.say("The target is one-hot: one for the example's class, and zero for the others.")
+        if not self.is_indexed and spec.shapes:
+            self.say(
+                "Functions and fractions of vectors act on each entry, as the product {} does.",
+                Box(r"\odot", "⊙", 1),
+            )
+        slopes = self.primitives(model.definitions.values(), model.letters)
+        self.say("The prediction is {}:", self._whole(model.prediction))
+        steps = [pair for pair in model.definitions.items() if pair[0] != model.loss]
+        self.equations(self._pair(*pair) for pair in steps)
+        return slopes
+
+    def _loss(self) -> None:
+        model, spec = self.statement, self.statement.spec
+        self.heading("Loss" if model.sign > 0 else "Likelihood")
+        definitions = passages.weights(self, model)
+        passages.constants(self, spec)
+        passages.labels(self, spec)
+        if model.sign < 0:
+            with self.printing_with(self.by_entry):
+                values = {PREDICTION: model.prediction, TARGET: model.target}
+                across = self.entries.across if spec.output_axis else None
+                passages.likelihood(self, model, values, across)
+        self.say(f"One example's {'loss' if model.sign > 0 else 'term'} is {{}}.", model.loss)
+        passages.goal(self, model)
+        definitions.append((model.loss, model.definitions[model.loss]))
+        if model.divisor not in (1, model.count):
+            definitions.append((model.divisor, model.over_rows(model.weight)))
+        definitions += [(model.penalty, model.written_penalty)] * (model.penalty != 0)
+        self.equations(self._pair(*pair) for pair in [*definitions, (model.cost, model.total)])
+        stable = passages.stable_loss(spec, model.definitions[model.prediction], model.target)
+        if stable is not None:
+            prediction = self._whole(model.prediction)
+            passages.in_floating_point(self, prediction, *self._pair(model.loss, stable))
+
+    def _backward(self, chains: list[Chain]) -> None:
+        model = self.statement
+        for name in (n for n, value in model.definitions.items() if isinstance(value, softmax)):
+            chain = self.entries.softmax_jacobian(name)
+            with self.printing_with(self.by_entry):
+                self.say(
+                    "Each entry of softmax depends on every score. The Kronecker delta {} is one "
+                    "if its indices are equal, and zero if not.",
+                    *chain.result.atoms(Kronecker),
+                )
+                self.chain(chain)
+        self.say("Carry the slope of {} back, one step at a time.", model.loss)
+        if model.deltas:
+            self.say("Each step starts from the last, so name the slopes that are used again:")
+            named = ((delta, Pending(model.loss, name)) for name, delta in model.deltas.items())
+            pairs = [self._pair(*pair) for pair in named]
+            self.say("{}.", listing(self.printer.equation(*pair) for pair in pairs))
+        written = []
+        for chain in chains:
+            name, chain = chain.left.args[1], self._written(chain)
+            if name in model.deltas:
+                chain.left = self._pair(model.deltas[name], name)[0]
+            written.append(chain)
+        self.chain(*written)
+
+    def _gradients(self, chains: list[Chain]) -> None:
+        model = self.statement
+        self.say("A parameter's derivative is a slope times what the parameter multiplies.")
+        if self.products.stacks:
+            entries, terms = [], [t for step in model.program.contractions for t in step.terms]
+            for name, stack in self.products.stacks.items():
+                is_input = any(name == term.coefficient for term in terms)
+                at = (self.entries.input,) if is_input else self.entries.indices_of(name)
+                at *= name in model.shapes
+                pair = (Entry(stack, model.row, *at), self.entries(name, at))
+                entries.append(self.by_entry.equation(*pair))
+            self.say("Stack the examples as the rows of matrices, with {}.", listing(entries))
+        if not self.is_indexed and model.spec.shapes:
+            self.say("Each gradient has the shape of its parameter.")
+        # In a network the first shows the pattern, and the others need only their results.
+        for chain in chains[1:] if model.is_layered else ():
+            chain.lines = [("likewise", chain.result)]
+        self.chain(*chains)
+        passages.norms(self, model.spec)
+
+    def _updates(self, parameters: list[Expr], chains: list[Chain]) -> None:
+        model = self.statement
+        self.heading("Update rules")
+        way = "descent" if model.sign > 0 else "ascent"
+        self.say(
+            f"With learning rate {{}}, gradient {way} updates all parameters at once:", model.rate
+        )
+        lines = []
+        for parameter, chain in zip(parameters, chains, strict=True):
+            variable = self._pair(parameter, parameter)[0]
+            step = model.stepped(
+                variable, chain.left if model.is_layered else chain.result, model.tidy
+            )
+            lines.append(Line(self.printer(variable), BECOMES, self.printer(step)))
+        self.blocks.append(Equations(tuple(lines)))
+        passages.batches(self, model)
+        if model.is_layered:
+            self.say("Start from small random weights: units that start alike stay alike.")

@@ -247,14 +247,14 @@ class Fit:
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Saves one HTML file with the model, its derivation, the results, plots and code."""
-        from symgd.fitting.views import report_of
+        from symgd.fitting.pictures import report_of
 
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise SymgdError(f"A report is a web page. End {path} in .html.")
         write_atomically(path, report_of(self._compiled.spec, self.summary(), self._scene(None)))
 
     def _scene(self, params: Any) -> Scene:
-        from symgd.fitting.views import scene_of
+        from symgd.fitting.pictures import scene_of
 
         return scene_of(self.history, params, self._training)
 
@@ -299,7 +299,7 @@ def compare(
 
     A dict gives the labels. A `DivergenceError` stands for the run that raised it.
     """
-    from symgd.fitting.views import scene_of
+    from symgd.fitting.pictures import scene_of
     from symgd.render import figures
 
     named = fits.items() if isinstance(fits, Mapping) else ((None, fit) for fit in fits)

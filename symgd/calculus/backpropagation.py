@@ -54,7 +54,8 @@ class Backpropagation(Statement):
         if spec.output_axis and self.target.is_Symbol:
             self.shapes[self.target] = (spec.output_axis,)
         self.program = replace(self.program, shapes=self.shapes)
-        self.by_row.update(self.program.dependents(self.by_row | {self.target}), [self.loss])
+        given = self.by_row | self.target.free_symbols - set(map(symbol, spec.constants))
+        self.by_row.update(self.program.dependents(given), [self.loss])
         self.definitions = {step.name: _value(step) for step in self.program.steps}
         self.workings = Workings(self.definitions, frozenset(self.by_row), looks_through=False)
         self.tidy = self.workings.tidy

@@ -10,10 +10,8 @@ from sympy import Expr
 
 from symgd.calculus.backpropagation import Backpropagation
 from symgd.calculus.entries import Entries
-from symgd.calculus.index_form import IndexForm
 from symgd.calculus.rules import Dependence
 from symgd.calculus.slopes import derivative
-from symgd.calculus.statement import IndexStatement, Statement
 from symgd.calculus.steps import written_out
 from symgd.calculus.written import Entry, Over, add, rewritten
 from symgd.language import PlainFunction, Specification, evaluated
@@ -58,68 +56,55 @@ def _ordinary(node: Expr, special: Callable[[Expr], Expr | None]) -> Expr:
 class _ModelGradient:
     def __init__(self, spec: Specification):
         self.spec = spec
-        self._names: dict[Expr, Expr] = {}
+        self._opened: dict[Expr, Expr] = {}
 
     @cached_property
-    def form(self) -> IndexForm:
-        return IndexForm(IndexStatement(self.spec, gathers_runs=False))
+    def model(self) -> Backpropagation:
+        return Backpropagation(self.spec)
+
+    @cached_property
+    def _values(self) -> dict[Expr, Expr]:
+        """What each name stands for. A tuple of columns keeps its name."""
+        model = self.model
+        values = {name: v for name, v in model.definitions.items() if not isinstance(v, Stack)}
+        results = {chain.left.args[1]: chain.result for chain in model.backward}
+        values |= {delta: results[name] for name, delta in model.deltas.items()}
+        if model.weight != self.spec.weight:
+            values[model.weight] = self.spec.weight
+        if model.divisor not in (1, model.count):
+            values[model.divisor] = model.over_rows(model.weight)
+        return values
 
     def __call__(self, name: str) -> Expr:
-        (partial,) = self.form.partials(self.form.statement.variables([name]))
-        return self.form.statement.sign * _ordinary(partial.chain.result, self._indexed)
+        model, entries = self.model, Entries(self.model)
+        rank = len(self.spec.shapes.get(name, ()))
+        result = rewritten(model.of_parameter(symbol(name)).result, self._open)
+        result = entries(result, (entries.output, entries.input)[2 - rank :])
+        return model.sign * _ordinary(result, self._indexed)
 
-    @property
-    def statement(self) -> Statement:
-        return self.form.statement
+    def _open(self, node: Expr) -> Expr | None:
+        if node in self._values and node not in self._opened:
+            self._opened[node] = rewritten(self._values[node], self._open)
+        return self._opened.get(node)
 
     def _indexed(self, node: Expr) -> Expr | None:
-        statement = self.statement
-        if node == statement.weight != statement.spec.weight:
-            return _ordinary(statement.spec.weight, self._indexed)
-        if node in statement.definitions:
-            if node not in self._names:
-                self._names[node] = _ordinary(statement.definitions[node], self._indexed)
-            return self._names[node]
         if isinstance(node, Over):
             summand, *limits = (_ordinary(part, self._indexed) for part in node.args)
             return sympy.Sum(summand, tuple(limits))
         base, *indices = node.args if isinstance(node, Entry) else (node,)
-        indices = [statement.row, *indices] if base in statement.by_row else indices
+        indices = [self.model.row, *indices] if base in self.model.by_row else indices
         if not indices:
             return None
         return sympy.IndexedBase(base.name)[tuple(sympy.Symbol(index.name) for index in indices)]
 
 
-class _BackpropagatedGradient(_ModelGradient):
-    @cached_property
-    def statement(self) -> Backpropagation:
-        return Backpropagation(self.spec)
-
-    def __call__(self, name: str) -> Expr:
-        model, entries = self.statement, Entries(self.statement)
-        values = {name: v for name, v in model.definitions.items() if not isinstance(v, Stack)}
-        results = {chain.left.args[1]: chain.result for chain in model.backward}
-        values |= {delta: results[name] for name, delta in model.deltas.items()}
-        if model.divisor not in (1, model.count):
-            values[model.divisor] = model.over_rows(model.weight)
-
-        def opened(node: Expr) -> Expr | None:
-            return rewritten(values[node], opened) if node in values else None
-
-        rank = len(self.spec.shapes.get(name, ()))
-        at = (entries.output, entries.input)[2 - rank :]
-        result = entries(rewritten(model.of_parameter(symbol(name)).result, opened), at)
-        return model.sign * _ordinary(result, self._indexed)
-
-
 def gradient_of(spec: Specification) -> Mapping[str, Expr]:
-    """The last line of each parameter's derivation, with its names written out.
+    """Each parameter's derivative of J, from the program's gradient with its names written out.
 
     A column is x[i], for i from 1 to m, and a vector's entries are w[j] and x[i, j]. A matrix's
     are W[k, j].
     """
-    kind = _BackpropagatedGradient if spec.equations or spec.output_axis else _ModelGradient
-    return _Derivatives(spec.params, kind(spec))
+    return _Derivatives(spec.params, _ModelGradient(spec))
 
 
 class _FunctionGradient:

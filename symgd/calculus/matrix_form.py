@@ -13,6 +13,8 @@ from symgd.calculus.convexity import KINKS, is_convex
 from symgd.calculus.losses import properties_of
 from symgd.calculus.matrices import Nabla, Outer
 from symgd.calculus.penalty import ENTRY
+from symgd.calculus.program import ROW_LOSS, Map, Program
+from symgd.calculus.reverse import Gradient, gradient
 from symgd.calculus.rules import SUM_RULE
 from symgd.calculus.stable import stabilised
 from symgd.calculus.stacking import Block, MatrixStatement, Part
@@ -34,16 +36,26 @@ from symgd.language.expressions import symbol
 
 
 class MatrixForm:
-    """Differentiates entry by entry with the scalar rules, then passes back through each Xθ."""
+    """Takes the gradient of the statement's program, whose contractions are each Xθ."""
 
     def __init__(self, statement: MatrixStatement):
         self.statement, self.algebra = statement, statement.algebra
         self.workings = Workings(statement.definitions, frozenset(statement.by_row))
         self.tidy, self.slope = self.workings.tidy, self.workings.slope
-        self._direct = Workings(statement.definitions, looks_through=False).slope
+        self._gradient = self._reversed()
         self.loss_slope = self.slope(statement.term, statement.carrier)
         self._joined = self.tidy.as_one_fraction(self.loss_slope, statement.lead)
         self.cost = self._sum(statement.scaled(statement.row_total()), statement.penalty)
+
+    def _reversed(self) -> Gradient:
+        statement = self.statement
+        steps = (
+            *(Map(*pair) for pair in statement.definitions.items()),
+            Map(ROW_LOSS, statement.term),
+        )
+        inputs = tuple(z for block in statement.blocks for z in self._inputs(block))
+        local = Workings(statement.definitions, frozenset(statement.by_row), looks_through=False)
+        return gradient(Program(steps, inputs, (), {}), {ROW_LOSS: S.One}, local.slope, lambda s: s)
 
     def operator(self, expression: Expr, block: Block) -> Expr:
         kind, order = (Nabla, [1]) if block.inputs else (Pending, [])
@@ -65,10 +77,10 @@ class MatrixForm:
         def tidied(slope: Callable[[Expr], Expr]) -> Expr:
             return self.tidy(add(*map(self._scaled, passed_back(slope)), penalty))
 
-        rows = add(*passed_back(partial(self._with_direct, self.loss_slope)))
+        rows = add(*passed_back(partial(self._row_factors, self.loss_slope)))
         chain.then("chain rule", self._sum(self._scaled(rows), penalty))
         if self._joined != self.loss_slope:
-            chain.then("common denominator", tidied(partial(self._with_direct, self._joined)))
+            chain.then("common denominator", tidied(partial(self._row_factors, self._joined)))
         return chain.then("simplify", tidied(self._row_slope))
 
     def hessian(self, block: Block) -> Expr:
@@ -167,19 +179,21 @@ class MatrixForm:
         numbers = factors_of(rows)
         return self.statement.scaled(rows) if 0 not in numbers else S.Zero
 
-    def _unsimplified(self, loss_slope: Expr, z: Expr) -> Expr:
-        return mul(self.statement.weight, loss_slope, self.slope(self.statement.carrier, z))
+    def _row_factors(self, loss_slope: Expr, z: Expr) -> Expr:
+        """A row's slope in z as the chain rule's factors, with the loss's own in this form."""
+        found, statement = self._gradient, self.statement
+        backward = found.program.steps[len(statement.definitions) + 1 :]
+        values = {step.name: step.value for step in backward if isinstance(step, Map)}
+        if (first := found.slope_in(statement.carrier)) in values:
+            values[first] = loss_slope
 
-    def _with_direct(self, loss_slope: Expr, z: Expr) -> Expr:
-        """With the slope of a loss that holds the parameter itself, as a likelihood its scale."""
-        statement, through = self.statement, self._unsimplified(loss_slope, z)
-        if not statement.term.has(z):
-            return through
-        direct = mul(statement.weight, self._direct(statement.term, z))
-        return direct if 0 in factors_of(through) else add(through, direct)
+        def opened(node: Expr) -> Expr | None:
+            return rewritten(values[node], opened) if node in values else None
+
+        return mul(statement.weight, *factors_of(rewritten(found.slope_in(z), opened)))
 
     def _row_slope(self, z: Expr) -> Expr:
-        return self.tidy(self._with_direct(self._joined, z))
+        return self.tidy(self._row_factors(self._joined, z))
 
     def _row_curvature(self, z: Expr, other: Expr) -> Expr:
         if not self.loss_slope.has(sympy.Piecewise):
@@ -187,7 +201,7 @@ class MatrixForm:
         # By the product rule, which keeps the long factors out of the cases, where no line breaks.
         carrier = self.statement.carrier
         first = self.slope(carrier, z)
-        bend = self._unsimplified(mul(self.slope(self.loss_slope, carrier), first), other)
+        bend = self._row_factors(mul(self.slope(self.loss_slope, carrier), first), other)
         rest = mul(self.statement.weight, self.loss_slope, self.slope(first, other))
         return self.tidy(add(bend, rest))
 

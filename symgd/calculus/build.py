@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
+from itertools import count
 
 import sympy
 from sympy import Expr
@@ -26,6 +28,12 @@ def program_of(spec: Specification) -> Program:
     return Program(tuple(builder.steps), symbols(spec.params), symbols(spec.data), builder.shapes)
 
 
+@cache
+def _unnamed(letter: str, number: int) -> Expr:
+    """The same symbol in every model, so that what SymPy worked out for one serves the next."""
+    return sympy.Dummy(letter, real=True)
+
+
 class _Builder:
     """Gathers the linear parts of each equation into contractions, and leaves the rest a map."""
 
@@ -34,12 +42,13 @@ class _Builder:
         self.varying = set(self.parameters)
         self.shapes = {symbol(name): axes for name, axes in spec.shapes.items()}
         self.steps: list[Step] = []
+        self._numbers = count()
         self._contractions: dict[tuple[Term, ...], Expr] = {}
 
     def define(self, name: Expr, value: Expr) -> None:
-        count = len(self.steps)
+        before = len(self.steps)
         value = self._gather(value)
-        if len(self.steps) > count and value == self.steps[-1].name:
+        if len(self.steps) > before and value == self.steps[-1].name:
             # The whole value is the step just made, which takes the user's name.
             step = self.steps.pop()
             self._add(replace(step, name=name), self.shapes.get(value, ()))
@@ -64,8 +73,8 @@ class _Builder:
         if isinstance(value, softmax):
             scores = self._gather(value.args[0])
             if not scores.is_Symbol:
-                scores = self._map(sympy.Dummy("z", real=True), scores)
-            return self._map(sympy.Dummy("p", real=True), softmax(scores))
+                scores = self._map(_unnamed("z", next(self._numbers)), scores)
+            return self._map(_unnamed("p", next(self._numbers)), softmax(scores))
         found = [(part, self._term(part)) for part in terms_of(value)]
         terms = tuple(term for _, term in found if term)
         # A lone k*x stays in its map, where SymPy can cancel it: (k*x)^b has a slope at x = 0.
@@ -77,7 +86,7 @@ class _Builder:
 
     def _contraction(self, terms: tuple[Term, ...]) -> Expr:
         if terms not in self._contractions:
-            self._add(Contraction(sympy.Dummy("z", real=True), terms), self._axes(terms[0]))
+            self._add(Contraction(_unnamed("z", next(self._numbers)), terms), self._axes(terms[0]))
         return self._contractions[terms]
 
     def _axes(self, term: Term) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ delta. So those, and powers that need care at zero, are stood in for while it wo
 
 from __future__ import annotations
 
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 
 import sympy
 from sympy import Expr, S
@@ -66,6 +66,7 @@ def lead(first: Expr, second: Expr) -> Expr:
     return min(difference, sympy.expand_mul(difference), key=sympy.count_ops)
 
 
+@lru_cache(maxsize=256)
 def derivative(expression: Expr, variable: Expr) -> Expr:
     """The derivative in canonical form. A kink gives `sign` or a step, and its jump is left out."""
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import sympy
 
 from symgd.language.functions import (
@@ -85,6 +87,7 @@ def _stable_product(*factors: sympy.Expr) -> sympy.Expr:
     return sympy.Mul(*factors)
 
 
+@lru_cache(maxsize=256)
 def stabilised(expression: sympy.Expr) -> sympy.Expr:
     """The same function through sigmoid and softplus, which neither overflow nor give NaN."""
     expression = expression.replace(relu, relu.definition).replace(sympy.Pow, _stable_power)

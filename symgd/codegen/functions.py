@@ -49,6 +49,7 @@ class DerivedFunctions:
         self._arguments = (inputs, [*columns, TARGET], [*constants, SOFTNESS])
         self.predictors, self.is_scalar = len(self._names), objective.is_scalar
         self.has_link = objective.has_link
+        self._convexity: dict[tuple[float, ...], bool] = {}
         self.depends_on_residual = objective.loss_variable == RESIDUAL
         self.outputs = tuple(
             self._names.index(name) if name in self._names else None for name in objective.outputs
@@ -81,7 +82,10 @@ class DerivedFunctions:
 
     def has_convex_loss(self, factor: float, constants: tuple[float, ...]) -> bool:
         values = dict(zip(self._symbols[1], constants, strict=False))
-        return self._objective.has_convex_loss(factor, values)
+        question = (factor, *values.values())
+        if question not in self._convexity:
+            self._convexity[question] = self._objective.has_convex_loss(factor, values)
+        return self._convexity[question]
 
     @cached_property
     def _slopes(self) -> list[Expr]:

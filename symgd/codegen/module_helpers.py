@@ -166,7 +166,7 @@ def with_helpers(docstring: str, functions: str) -> str:
     """A whole module: the functions, then the helpers that they call."""
     source = functions + "\n"
     for name, helper in HELPERS.items():
-        if re.search(rf"\b{name}\(", source):
+        if f"{name}(" in source and re.search(rf"\b{name}\(", source):
             source += f"\n{helper}"
     imports = "import math\n\n" * ("(math." in source) + "import numpy as np"
     return f"{docstring}\n\n{imports}\n\n\n{source}"

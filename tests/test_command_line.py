@@ -18,21 +18,6 @@ ROOT = Path(__file__).parents[1]
 LINE = "y = w*x + b"
 
 
-@pytest.fixture
-def run(capfd, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("b.csv").write_text("x,y\n1,3.1\n2,4.9\n3,7.2\n4,8.8\n5,11.1\n")
-
-    def run(*arguments, status=0):
-        with pytest.raises(SystemExit) as ending:
-            main(list(map(str, arguments)))
-        out, err = capfd.readouterr()
-        assert ending.value.code == status, err
-        return out + err
-
-    return run
-
-
 def test_longley(run, shared):
     formula = "y = b0 + b1*x1 + b2*x2 + b3*x3 + b4*x4 + b5*x5 + b6*x6"
     certified = json.loads((shared / "nist/certified.json").read_text())["Longley"]["params"]

@@ -1,10 +1,7 @@
 """The commands. Each only turns options into one call of the Python interface."""
 
-import csv
-import io
 import json
 import os
-import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -16,8 +13,10 @@ from typer import Argument, Option
 import symgd
 from symgd.cli import options as o
 from symgd.cli.check import check
+from symgd.cli.output import emit, protect
+from symgd.cli.predict import predict
 from symgd.errors import SymgdError, SymgdWarning
-from symgd.files import open_descriptor, refuse_read_only, write_atomically
+from symgd.files import open_descriptor
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -26,6 +25,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _FORMATS = {"latex": ".tex", "markdown": ".md", "text": ".txt"}
+_MODEL_TEXTS = ("loss", "likelihood", "params", "penalty", "weights", "counts")
 # So that a formula may start with a minus sign.
 _LENIENT = {"ignore_unknown_options": True}
 
@@ -55,37 +55,13 @@ def _symgd(
     """Derive, fit and check regression models."""
 
 
-def _model(formula: str, loss: Any, params: Any, penalty: Any, constants: Any, weights: Any) -> Any:
-    values = o.values(constants, "--constant")
-    return symgd.Model(
-        formula,
-        loss=loss or "mse",
-        params=params,
-        penalty=penalty,
-        constants=values,
-        weights=weights,
-    )
-
-
-def _emit(text: str, output: Path | None) -> None:
-    text = text.rstrip("\n") + "\n"
-    if output is None:
-        sys.stdout.write(text)
-    else:
-        write_atomically(output, text)
-
-
-def _protect(inputs: list[Path], *outputs: Path | None) -> None:
-    """Refuses, before any work, an output that would destroy an input or cannot be made."""
-    taken = {path.resolve() for path in inputs}
-    for output in filter(None, outputs):
-        if output.resolve() in taken:
-            raise SymgdError(f"{output} is already an input or an output. Choose another name.")
-        if output.is_dir() or not output.parent.is_dir():
-            raise SymgdError(f"Cannot write {output}. Name a file in a folder that exists.")
-        if open_descriptor(output) is None:
-            refuse_read_only(output)
-            taken.add(output.resolve())
+def _stated(context: typer.Context) -> Any:
+    """The arguments of `Model` that were given."""
+    given = context.params
+    stated = {name: given[name] for name in _MODEL_TEXTS}
+    stated["constants"] = o.values(given["constants"], "--constant")
+    stated["sizes"] = o.values(given["sizes"], "--size", "a=16")
+    return {name: value for name, value in stated.items() if value}
 
 
 @app.command(
@@ -93,16 +69,21 @@ def _protect(inputs: list[Path], *outputs: Path | None) -> None:
     epilog=_examples(
         'derive "y = w*x + b" --format text',
         'derive "y = dot(w, x) + b" --penalty "lam*dot(w, w)" --form matrix -o ridge.tex',
+        'derive "y = softmax(dot(W, x) + b)" --loss cross_entropy',
         'derive "(2*x + 1)^2"',
     ),
 )
 def derive(
+    context: typer.Context,
     formula: o.Formula,
     loss: o.Loss = None,
+    likelihood: o.Likelihood = None,
     params: o.Params = None,
     penalty: o.Penalty = None,
     constants: o.Constants = None,
     weights: o.Weights = None,
+    counts: o.Counts = None,
+    sizes: o.Sizes = None,
     form: Annotated[str, Option(help="index or matrix.")] = "index",
     wrt: Annotated[str | None, Option(metavar="NAME", help="Only this parameter.")] = None,
     notation: Annotated[str, Option(help="superscript, x⁽ⁱ⁾, or subscript, xᵢ.")] = "superscript",
@@ -116,20 +97,17 @@ def derive(
 
     if format not in (None, *_FORMATS):
         raise SymgdError(f"There is no format {format!r}. Choose from {', '.join(_FORMATS)}.")
-    if not any([loss, params, penalty, constants, weights, form != "index"]) and is_plain_function(
-        formula
-    ):
+    stated = _stated(context)
+    if not stated and form == "index" and is_plain_function(formula):
         derivation = symgd.derive(formula, wrt)
     else:
-        derivation = _model(formula, loss, params, penalty, constants, weights).derive(
-            form, wrt, notation
-        )
+        derivation = symgd.Model(formula, **stated).derive(form, wrt, notation)
     is_file = output is not None and open_descriptor(output) is None
     if output and is_file and (format is None or output.suffix.lower() == _FORMATS[format]):
         derivation.save(output)
     else:
         views = {"markdown": derivation.markdown, "text": derivation.__str__}
-        _emit(views.get(format or "", derivation.latex)(), output)
+        emit(views.get(format or "", derivation.latex)(), output)
 
 
 @app.command(
@@ -137,16 +115,22 @@ def derive(
         'fit "price = w*area + b" houses.csv --plot fit.png',
         'fit "y = w*x + b" data.csv --method sgd --learning-rate 0.01 --epochs 20',
         'fit "y = a*exp(-k*t) + c" cooling.xlsx --bounds k=0: --report fit.html',
+        'fit "visits = exp(dot(w, x) + b)" clinic.csv --likelihood poisson --errors robust',
+        'fit "a = tanh(dot(W1, x) + b1); y = dot(w2, a) + b2" data.csv --size a=16',
     )
 )
 def fit(
+    context: typer.Context,
     formula: o.Formula,
     table: o.Table,
     loss: o.Loss = None,
+    likelihood: o.Likelihood = None,
     params: o.Params = None,
     penalty: o.Penalty = None,
     constants: o.Constants = None,
     weights: o.Weights = None,
+    counts: o.Counts = None,
+    sizes: o.Sizes = None,
     method: o.Method = None,
     learning_rate: o.Rate = None,
     epochs: o.Epochs = None,
@@ -159,11 +143,13 @@ def fit(
     seed: o.Seed = 0,
     record: o.Record = "epoch",
     features: o.Features = None,
+    categorical: o.Categorical = None,
     missing: o.Missing = "error",
     decimal: o.Decimal = None,
     sheet: o.Sheet = None,
     encoding: o.Encoding = None,
     names: o.Names = None,
+    errors: o.Errors = None,
     as_json: o.Json = False,
     save: o.Save = None,
     plot: o.Plot = None,
@@ -172,8 +158,8 @@ def fit(
     """Fit a model to a table."""
     if os.path.isfile(formula) and not table.exists():
         raise SymgdError(f'The formula comes first, as in: symgd fit "{table}" {formula}')
-    _protect([table], save, plot, report)
-    model = _model(formula, loss, params, penalty, constants, weights)
+    protect([table], save, plot, report)
+    model = symgd.Model(formula, **_stated(context))
     result = _quietly(
         model.fit,
         symgd.read_table(table, decimal=decimal, sheet=sheet, encoding=encoding, names=names),
@@ -183,7 +169,9 @@ def fit(
         seed=seed,
         record=record,
         features=o.columns(features),
+        categorical=o.names(categorical),
         missing=missing,
+        errors=errors,
     )
     _conclude(result, as_json, save, plot, report)
 
@@ -210,7 +198,7 @@ def minimize(
     plot: o.Plot = None,
 ) -> None:
     """Find a minimum of a plain function."""
-    _protect([], save, plot)
+    protect([], save, plot)
     descent = _descent(method, learning_rate, epochs, tol, start, fixed, bounds)
     result = _quietly(symgd.maximize if maximize else symgd.minimize, formula, **descent)
     _conclude(result, as_json, save, plot, None)
@@ -250,42 +238,42 @@ def _conclude(
         raise typer.Exit(1)
 
 
-@app.command(epilog=_examples("predict fit.json new.csv -o predictions.csv"))
-def predict(
-    fit: Annotated[Path, Argument(metavar="FIT", help="A file from fit --save.")],
-    table: o.Table,
-    missing: o.Missing = "error",
-    decimal: o.Decimal = None,
-    sheet: o.Sheet = None,
-    encoding: o.Encoding = None,
-    names: o.Names = None,
-    output: o.Output = None,
-) -> None:
-    """Print a saved fit's prediction for each row of a table, as CSV."""
-    _protect([fit, table], output)
-    if output and output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".json"):
-        raise SymgdError(f"Predictions are written as CSV. End {output} in .csv.")
-    saved = symgd.load(fit)
-    rows = symgd.read_table(table, decimal=decimal, sheet=sheet, encoding=encoding, names=names)
-    values = saved.predict(rows, missing=missing)
-    # A spreadsheet would run a cell that starts like a formula.
-    name = f"'{saved.target}" if saved.target[0] in "=+-@" else saved.target
-    csv.writer(header := io.StringIO(), lineterminator="\n").writerow([name])
-    _emit(header.getvalue() + "\n".join(map(repr, values.tolist())), output)
-
-
+app.command(
+    epilog=_examples(
+        "predict fit.json new.csv -o predictions.csv",
+        "predict fit.json new.csv --band new --level 0.9",
+    )
+)(predict)
 app.command(epilog=_examples("check homework.tex notes.md lab.ipynb"))(check)
 
 
-@app.command(epilog=_examples('code "y = sigmoid(dot(w, x) + b)" --loss logistic -o logistic.py'))
+@app.command(
+    epilog=_examples(
+        'code "y = sigmoid(dot(w, x) + b)" --loss logistic -o logistic.py',
+        "code fit.json -o fitted.py",
+    )
+)
 def code(
-    formula: o.Formula,
+    context: typer.Context,
+    formula: Annotated[
+        str, Argument(metavar="FORMULA|FIT", help="A formula, or a file from fit --save.")
+    ],
     loss: o.Loss = None,
+    likelihood: o.Likelihood = None,
     params: o.Params = None,
     penalty: o.Penalty = None,
     constants: o.Constants = None,
     weights: o.Weights = None,
+    counts: o.Counts = None,
+    sizes: o.Sizes = None,
     output: o.Output = None,
 ) -> None:
-    """Print a standalone NumPy module with predict, loss, gradient and update."""
-    _emit(_model(formula, loss, params, penalty, constants, weights).code(), output)
+    """Print a standalone NumPy module: a formula's gradient, or a saved fit's predictions."""
+    stated = _stated(context)
+    if not (formula.lower().endswith(".json") or ("=" not in formula and os.path.isfile(formula))):
+        emit(symgd.Model(formula, **stated).code(), output)
+        return
+    if stated:
+        raise SymgdError(f"{formula} already holds its model. Give no option but --output.")
+    protect([Path(formula)], output)
+    emit(symgd.load(formula).code(), output)

@@ -1,6 +1,7 @@
 """The options that several commands share, and the reading of their NAME=VALUE forms."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,15 +24,33 @@ Table = Annotated[
     Path, Argument(metavar="TABLE", help="A CSV, text, xlsx or Parquet file; - is stdin.")
 ]
 
-_LOSSES = "mse (default), half_mse, sse, half_sse, mae, huber, logistic, poisson"
+_LOSSES = (
+    "mse (default), half_mse, sse, half_sse, mae, huber, quantile, logistic, hinge, "
+    "cross_entropy, poisson"
+)
+_LIKELIHOODS = "normal, bernoulli, poisson, negative_binomial, gamma"
 Loss = Annotated[str | None, _option("Model", help=f'{_LOSSES}, or such as "mean((h - y)^4)".')]
+Likelihood = Annotated[
+    str | None,
+    _option("Model", help=f'In place of a loss: {_LIKELIHOODS}, or such as "exp(-y/h)/h".'),
+]
 Params = Annotated[str | None, _option("Model", help='The parameters\' names, such as "a b".')]
 Penalty = Annotated[str | None, _option("Model", help='Such as "lam*dot(w, w)".')]
 Constants = Annotated[
     list[str] | None,
     _option("Model", "--constant", "--constants", metavar="NAME=VALUE", help="Such as lam=0.1."),
 ]
-Weights = Annotated[str | None, _option("Model", metavar="COLUMN", help="The rows' weights.")]
+Weights = Annotated[
+    str | None,
+    _option("Model", metavar="COLUMN", help='How precise each row is; or such as "1/s^2".'),
+]
+Counts = Annotated[
+    str | None, _option("Model", metavar="COLUMN", help="How many observations each row is.")
+]
+Sizes = Annotated[
+    list[str] | None,
+    _option("Model", "--size", "--sizes", metavar="NAME=LENGTH", help="Of a layer, such as a=16."),
+]
 
 Method = Annotated[
     str | None,
@@ -53,7 +72,7 @@ Bounds = Annotated[
 Shuffle = Annotated[
     bool, _option("Descent", help="Visit rows in a new order each epoch (default).")
 ]
-Seed = Annotated[int, _option("Descent", help="Of the shuffle (default 0).")]
+Seed = Annotated[int, _option("Descent", help="Of the shuffle and a network's start (default 0).")]
 Record = Annotated[str, _option("Descent", help="Keep history by epoch (default) or update.")]
 
 Features = Annotated[
@@ -61,6 +80,9 @@ Features = Annotated[
     _option(
         "Table", metavar="COLUMNS", help="The x of dot(w, x): area,age or, for several, x=area,age."
     ),
+]
+Categorical = Annotated[
+    list[str] | None, _option("Table", metavar="COLUMNS", help="Codes to take as categories.")
 ]
 Missing = Annotated[str, _option("Table", help="error (default), or drop the rows with gaps.")]
 Decimal = Annotated[
@@ -77,6 +99,10 @@ Names = Annotated[
 Output = Annotated[
     Path | None, _option("Output", "--output", "-o", metavar="FILE", help="Write here.")
 ]
+Errors = Annotated[
+    str | None,
+    _option("Output", help="Standard errors: model, robust, or absolute if weights are 1/σ²."),
+]
 Json = Annotated[bool, _option("Output", "--json", help="Print JSON.")]
 Save = Annotated[Path | None, _option("Output", metavar="FILE", help="Keep the fit, as JSON.")]
 Plot = Annotated[
@@ -87,13 +113,16 @@ Report = Annotated[
     Path | None, _option("Output", metavar="FILE", help="One HTML file with everything.")
 ]
 
+# Not the comma in a matrix's entry, such as W[cat, area].
+_SEPARATOR = re.compile(r",(?![^\[\]]*\])")
+
 
 def _pairs(items: list[str] | None, flag: str, example: str) -> dict[str, str]:
     """From repeated options, or one such as "a=1,b=2". Commas between numbers make a vector."""
     pairs: dict[str, str] = {}
     for item in items or ():
         name = None
-        for part in item.split(","):
+        for part in _SEPARATOR.split(item):
             # "a=1 b=2" holds two pairs, but "lot size=1" only one.
             for piece in part.split() if part.count("=") > 1 and "[" not in part else [part]:
                 key, equals, value = piece.rpartition("=")
@@ -113,10 +142,10 @@ def _number(text: str, flag: str, name: str) -> float:
         raise SymgdError(f"{flag} {name} needs a number, not {text!r}.") from None
 
 
-def values(items: list[str] | None, flag: str) -> dict[str, Any] | None:
+def values(items: list[str] | None, flag: str, example: str = "w=1") -> dict[str, Any] | None:
     numbers = {
         name: [_number(part, flag, name) for part in text.split(",")]
-        for name, text in _pairs(items, flag, "w=1").items()
+        for name, text in _pairs(items, flag, example).items()
     }
     return {name: n[0] if len(n) == 1 else n for name, n in numbers.items()} or None
 
@@ -134,10 +163,11 @@ def intervals(items: list[str] | None) -> dict[str, Any] | None:
     return bounds or None
 
 
-def columns(items: list[str] | None) -> Any:
-    def split(text: str) -> list[str]:
-        return [name.strip().strip("`") for name in text.split(",")]
+def names(items: list[str] | None) -> list[str] | None:
+    return [name.strip().strip("`") for item in items or () for name in item.split(",")] or None
 
+
+def columns(items: list[str] | None) -> Any:
     if items and all("=" in item for item in items):
-        return {name.strip(): split(text) for name, _, text in (i.partition("=") for i in items)}
-    return [name for item in items or () for name in split(item)] or None
+        return {name.strip(): names([text]) for name, _, text in (i.partition("=") for i in items)}
+    return names(items)

@@ -204,6 +204,12 @@ class CompiledModel:
         is_one_column = spec.target.is_Symbol and (spec.is_softmax or not spec.output_axis)
         return spec.targets[0] if self.coding and is_one_column else None
 
+    def output_labels(self, layout: Layout) -> list[str]:
+        spec = self.spec
+        if spec.output_axis is None:
+            return [spec.target_text]
+        return axis_labels(spec, layout)[spec.output_axis]
+
     def class_labels(self, layout: Layout) -> list[Any] | None:
         spec = self.spec
         if "classes" in layout.get(spec.targets[0], ()):

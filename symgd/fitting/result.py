@@ -85,6 +85,16 @@ class Fit:
             return None
         return self._compiled.class_labels(self.record.layout)
 
+    @property
+    def outputs(self) -> list[str]:
+        """A name for each column of `predict`."""
+        return self._compiled.output_labels(self.record.layout)
+
+    @property
+    def predicts_probabilities(self) -> bool:
+        """False for a regression, and for a classifier that gives scores, as hinge does."""
+        return self._compiled.coding in ("one-hot", "binary")
+
     def _by_name(self, values: np.ndarray) -> dict[str, Any]:
         by_name = self.history.parameters.unpack(values).items()
         return {name: None if isinstance(v, float) and math.isnan(v) else v for name, v in by_name}

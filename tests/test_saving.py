@@ -136,3 +136,12 @@ def test_errors_are_never_worked_out_from_changed_data():
     data["y"] *= 2
     with pytest.raises(SymgdError, match="changed since the fit"):
         fit.summary()
+
+
+def test_version_1_weights_open_as_counts(tmp_path):
+    document = json.loads(SAVED.read_text())
+    document["model"]["weights"] = "n/total"
+    (tmp_path / "old.json").write_text(json.dumps(document))
+    fit = symgd.load(tmp_path / "old.json")
+    assert fit.record.subject.counts.name == "n/total" and "Counts" in fit.summary()
+    assert str(fit.stderr) == str(symgd.load(SAVED).stderr) != "None"

@@ -30,7 +30,7 @@ MAY_IMPORT = {
     "plain": {"language", "render", "fitting"},
     "testing": {"check", "model"},
     "pytest_plugin": {"testing", "check"},
-    "sklearn": {"model", "tables"},
+    "sklearn": {"language", "model", "tables"},
     "cli": {"language"},  # and the public names of the package
 }
 

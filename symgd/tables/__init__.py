@@ -5,7 +5,7 @@ from symgd.tables.files import read_table
 from symgd.tables.names import MATCHES, Layout, Request, check_layout, labels
 from symgd.tables.partitioned import is_partitioned, partitions
 from symgd.tables.selection import Selection, select
-from symgd.tables.table import Table
+from symgd.tables.table import Table, as_table
 
 __all__ = [
     "MATCHES",
@@ -13,6 +13,7 @@ __all__ = [
     "Request",
     "Selection",
     "Table",
+    "as_table",
     "check_layout",
     "fold",
     "is_partitioned",

@@ -193,14 +193,14 @@ def sample(store: Store, count: int) -> Rows:
 
     matrices, columns, weights, counts = zip(*store.reduce(pick)[0], strict=True)
     return Rows(
-        tuple(map(_stacked, zip(*matrices, strict=True))),
-        tuple(map(_stacked, zip(*columns, strict=True))),
-        _stacked(weights),
-        _stacked(counts),
+        tuple(map(stacked, zip(*matrices, strict=True))),
+        tuple(map(stacked, zip(*columns, strict=True))),
+        stacked(weights),
+        stacked(counts),
     )
 
 
-def _stacked(parts: Sequence[Any]) -> Any:
+def stacked(parts: Sequence[Any]) -> Any:
     if parts[0] is None or isinstance(parts[0], np.ndarray):
         return None if parts[0] is None else np.concatenate(parts)
     from scipy.sparse import vstack

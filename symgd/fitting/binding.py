@@ -92,7 +92,7 @@ class Bound:
             request = replace(request, features=features, categorical=names)
         self.compiled = compiled
         source = _read(compiled, data, request, missing)
-        self.layout, self.selection, self._parts = source.layout, source.selection, source.parts
+        self.layout, self.selection, self.parts = source.layout, source.selection, source.parts
         store: Store
         if self.selection is None:
             import dask
@@ -139,7 +139,7 @@ class Bound:
         """The rows in their order, a partition at a time."""
         if isinstance(store := self.data.store, MemoryStore):
             return iter([store.rows])
-        return (self.compiled.training.rows(part.compute()) for part in self._parts)
+        return (self.compiled.training.rows(part.compute()) for part in self.parts)
 
     @property
     def labels(self) -> list[str]:

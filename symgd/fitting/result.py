@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symgd.descent.loop import Reason
+from symgd.descent.rows import Rows
 from symgd.errors import DivergenceError, SymgdError
 from symgd.files import write_atomically
 from symgd.fitting import storage
@@ -241,7 +242,8 @@ class Fit:
         """A figure of the most useful plots or, given a `kind` or an `ax`, one plot's axes.
 
         The kinds are "fit", "loss", "residuals", "contour" and "surface". The last two show the
-        descent over the loss, for the two parameters in `params`.
+        descent over the loss, for the two parameters in `params`. A classifier also has
+        "confusion" and "margins".
         """
         from symgd.render import figures
 
@@ -266,7 +268,18 @@ class Fit:
     def _scene(self, params: Any) -> Scene:
         from symgd.fitting.pictures import scene_of
 
-        return scene_of(self.history, params, self._training)
+        return scene_of(self.history, params, self._training, self._drawn_band)
+
+    def _drawn_band(self, rows: Rows) -> np.ndarray | None:
+        from symgd.fitting.intervals import band
+
+        try:
+            found = self._statistics()
+        except SymgdError:  # the data has changed, but the curve can still be drawn
+            return None
+        if found.root is None:
+            return None
+        return band(self._compiled, self.record.layout, self._theta, found, 0.95, False, rows)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes versioned JSON that `symgd.load` reads back exactly. The data is not in it."""

@@ -12,24 +12,62 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from symgd.errors import SymgdError
-from symgd.render import plots
-from symgd.render.scene import Scene
+from symgd.render import class_plots, descent_plots, fit_plots
+from symgd.render.scene import Array, Redraw, Sample, Scene
 
-_DRAW: dict[str, Callable[..., Any]] = {
-    "fit": plots.draw_fit,
-    "residuals": plots.draw_residuals,
-    "contour": plots.draw_descent,
-    "loss": plots.draw_loss,
-    "surface": plots.draw_descent,
-}
 _FRAMES = 50
+
+
+def _draw_fit(ax: Any, sample: Sample, theta: Array) -> Redraw:
+    if sample.dimensions == 1:
+        return fit_plots.draw_curves(ax, sample, theta)
+    if sample.classes is None:
+        return fit_plots.draw_against_actual(ax, sample, theta)
+    if sample.dimensions == 2:
+        return class_plots.draw_regions(ax, sample, theta)
+    return class_plots.draw_confusion(ax, sample, theta)
+
+
+_OF_THE_DATA: dict[str, Callable[[Any, Sample, Array], object]] = {
+    "fit": _draw_fit,
+    "residuals": fit_plots.draw_residuals,
+    "confusion": class_plots.draw_confusion,
+    "margins": class_plots.draw_margins,
+}
+_OF_THE_DESCENT: dict[str, Callable[[Any, Scene], object]] = {
+    "contour": descent_plots.draw_descent,
+    "loss": descent_plots.draw_loss,
+    "surface": descent_plots.draw_descent,
+}
+
+
+def _draw(ax: Any, scene: Scene, kind: str) -> None:
+    if scene.sample and kind in _OF_THE_DATA:
+        _OF_THE_DATA[kind](ax, scene.sample, scene.path[-1])
+    else:
+        _OF_THE_DESCENT[kind](ax, scene)
 
 
 def _kinds(scene: Scene) -> list[str]:
     """The plots that this scene can make, most useful first."""
     kinds = ["fit", "residuals"] if scene.sample else []
+    kinds += ["confusion", "margins"] if scene.sample and scene.sample.classes else []
     kinds += ["contour", "loss"] if scene.loss else ["loss"]
     return kinds + ["surface"] * (scene.loss is not None and len(scene.shown) == 2)
+
+
+def _default_kinds(scene: Scene) -> list[str]:
+    kinds = ["contour", "loss"] if _shows_paths(scene) else ["loss"]
+    if (sample := scene.sample) is None:
+        return kinds
+    if sample.classes is None:
+        return ["fit", "residuals", *kinds]
+    # With no features to draw, the fit's own plot is the confusion matrix.
+    return ["fit", "confusion" if sample.dimensions else "margins", *kinds]
+
+
+def _shows_paths(scene: Scene) -> bool:
+    return scene.loss is not None and scene.is_descent_telling
 
 
 class _Figure(Figure):
@@ -59,31 +97,32 @@ def _panels(count: int, **options: Any) -> tuple[Figure, list[Any]]:
 def plot(scene: Scene, kind: str | None = None, ax: Any = None) -> Any:
     kinds = _kinds(scene)
     if kind is None and ax is None:
-        kinds = [kind for kind in kinds if kind != "surface"]
+        kinds = _default_kinds(scene)
         figure, axes = _panels(len(kinds))
         for kind, ax in zip(kinds, axes, strict=True):
-            _DRAW[kind](ax, scene)
+            _draw(ax, scene, kind)
         return figure
     kind = kind or kinds[0]
     if kind not in kinds:
-        why = " A loaded fit has no data." if kind in _DRAW and scene.loss is None else ""
+        is_known = kind in _OF_THE_DATA or kind in _OF_THE_DESCENT
+        why = " A loaded fit has no data." if is_known and scene.loss is None else ""
         raise SymgdError(f"This fit has no {kind!r} plot.{why} Choose from {', '.join(kinds)}.")
     if ax is None:
         _, (ax,) = _panels(1, subplot_kw={"projection": "3d" if kind == "surface" else None})
     if (kind == "surface") != (ax.name == "3d"):
         raise SymgdError('The surface plot, and only that one, needs axes with projection="3d".')
-    _DRAW[kind](ax, scene)
+    _draw(ax, scene, kind)
     return ax
 
 
 def compare(scenes: Sequence[Scene], axes: Any = None) -> Figure:
     if not scenes:
         raise SymgdError("There are no fits to compare.")
-    has_paths = scenes[0].loss is not None and all(s.labels == scenes[0].labels for s in scenes)
+    has_paths = _shows_paths(scenes[0]) and all(s.labels == scenes[0].labels for s in scenes)
     axes = _panels(1 + has_paths)[1] if axes is None else list(np.ravel(axes))
-    plots.draw_loss(axes[-1], *scenes)
+    descent_plots.draw_loss(axes[-1], *scenes)
     if has_paths and len(axes) > 1:
-        plots.draw_descent(axes[0], *scenes)
+        descent_plots.draw_descent(axes[0], *scenes)
     return axes[0].figure  # type: ignore[no-any-return]
 
 
@@ -100,13 +139,13 @@ def image(scene: Scene, format: str) -> bytes:
 
 
 def animation(scene: Scene) -> bytes:
-    """A GIF of the fitted line moving as the parameters descend."""
+    """A GIF of the model changing as the parameters descend."""
     if scene.loss is None:
         raise SymgdError("A loaded fit has no data to animate. Animate it before saving.")
     figure, axes = _panels(2 if scene.sample else 1)
     try:
-        plots.draw_descent(axes[-1], scene)
-        model = plots.draw_fit(axes[0], scene, scene.path[-1]) if scene.sample else None
+        _draw(axes[-1], scene, "contour" if _shows_paths(scene) else "loss")
+        redraw = _draw_fit(axes[0], scene.sample, scene.path[-1]) if scene.sample else None
         (marker,) = axes[-1].plot(
             [], [], "o", color="gold", markeredgecolor="black", markersize=9, zorder=20
         )
@@ -116,9 +155,10 @@ def animation(scene: Scene) -> bytes:
         # A descent does most of its moving early.
         for step in np.unique(np.geomspace(1, len(scene.path), _FRAMES).round().astype(int) - 1):
             theta, loss = scene.path[step], scene.losses[step]
-            marker.set_data(*np.transpose([[*theta[list(scene.shown)], loss][:2]]))
-            if model is not None:
-                plots.move_fit(model, scene, theta)
+            place = [*theta[list(scene.shown)], loss] if _shows_paths(scene) else [step, loss]
+            marker.set_data(place[:1], place[1:2])
+            if redraw is not None:
+                redraw(theta)
             caption.set_text(f"{'update' if scene.by_update else 'epoch'} {step:,}: {loss:.5g}")
             figure.savefig(still := io.BytesIO(), format="png", dpi=80)
             frames.append(Image.open(still).convert("RGB"))

@@ -5,7 +5,8 @@ from __future__ import annotations
 import base64
 import re
 from html import escape, unescape
-from xml.etree.ElementTree import tostring
+from itertools import pairwise
+from xml.etree.ElementTree import Element, tostring
 
 from latex2mathml.converter import convert_to_element
 
@@ -21,6 +22,9 @@ h1 { font: 600 1.4rem ui-monospace, monospace; overflow-wrap: anywhere; }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #d5dae1; }
 math { font-family: "Latin Modern Math", "STIX Two Math", "Cambria Math", math; font-size: 1.1em; }
 mfrac { margin-inline: 0.15em; }
+mtd { text-align: left; }
+.gap-before { margin-left: 0.17em; }
+.gap-after { margin-right: 0.17em; }
 img { max-width: 100%; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: 0.2rem 0.8rem; text-align: right; }
@@ -56,7 +60,27 @@ def _mathml(latex: str, display: bool = False) -> str:
         text = element.text or ""
         # It stores character references as text. Resolve them, and let the writer escape.
         element.text = names[int(text[1:])] if text.startswith("@") else unescape(text)
+    _space(root)
     return tostring(root, encoding="unicode", short_empty_elements=False)
+
+
+def _space(root: Element) -> None:
+    """The spacing that LaTeX gives by itself, and MathML does not."""
+    for text in root.iter("mtext"):
+        text.text = (text.text or "").replace(" ", "\N{NO-BREAK SPACE}")
+    for row in root.iter("mrow"):
+        for left, right in pairwise(list(row)):
+            if (left.text, right.text) == (":", "="):
+                row.remove(left)
+                right.text = ":="
+            elif _is_function(left) and right.tag in ("mi", "mn"):
+                left.set("class", f"{left.get('class', '')} gap-after")
+            elif _is_function(right) and (left.tag != "mo" or left.text == ")"):
+                right.set("class", "gap-before")
+
+
+def _is_function(element: Element) -> bool:
+    return element.tag == "mi" and len(element.text or "") > 1
 
 
 def _html(block: Block) -> str:
@@ -87,7 +111,7 @@ def page(formula: str, derivation: Derivation, summary: Summary, plots: bytes, c
 <h1>{title}</h1>
 <h2>Results</h2>
 {summary.html()}
-<img alt="The fit, its residuals, the descent and the loss"
+<img alt="Plots of the fit and its descent"
      src="data:image/png;base64,{base64.b64encode(plots).decode()}">
 <h2>Derivation</h2>
 {steps}

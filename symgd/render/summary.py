@@ -4,10 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from html import escape
+from itertools import groupby
 
 from symgd.text import printable, width
 
 Row = Sequence[str]
+
+_MOST_ROWS = 200
+_ROWS_KEPT = 5  # of each long vector or matrix
+
+
+def _abridged(table: Sequence[Row]) -> Sequence[Row]:
+    """Hundreds of bare estimates, such as a network's weights, would bury the rest."""
+    header, *rows = table
+    if len(rows) <= _MOST_ROWS or len(header) > 2:
+        return table
+    kept = [header]
+    for name, group in groupby(rows, lambda row: row[0].partition("[")[0]):
+        entries = list(group)
+        if (more := len(entries) - _ROWS_KEPT) > _ROWS_KEPT:
+            entries[_ROWS_KEPT:] = [(f"{name}[…]", f"{more:,} more")]
+        kept += entries
+    return kept
 
 
 class Summary(str):
@@ -16,6 +34,7 @@ class Summary(str):
     _parts: tuple[str, Sequence[Row], Sequence[str]]
 
     def __new__(cls, title: str, table: Sequence[Row], notes: Sequence[str]) -> Summary:
+        table = _abridged(table)
         widths = [max(map(width, column)) for column in zip(*table, strict=True)]
 
         def line(row: Row) -> str:

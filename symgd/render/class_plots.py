@@ -1,0 +1,130 @@
+"""Plots of a classifier: its regions, its confusion matrix and its margins."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import to_rgb
+
+from symgd.render.scene import MOST_SERIES, Array, Classes, Redraw, Sample
+from symgd.render.style import (
+    DATA,
+    MODEL,
+    colour,
+    keep_as_text,
+    label,
+    legend_entry,
+    scatter,
+    shortened,
+)
+
+_GRID = 160
+_MOST_CELLS = 4_000_000  # of the grid's points times the classes
+_MOST_NUMBERED = 12  # classes whose cells have room for their counts
+_MOST_NAMED = 30
+
+
+def _scores(classes: Classes, predicted: Array) -> Array:
+    """One column for each class, the highest for the one that is chosen."""
+    if predicted.shape[1] > 1:
+        return predicted
+    earlier = 1 - predicted if classes.has_probabilities else np.zeros_like(predicted)
+    return np.hstack([earlier, predicted])
+
+
+def _margins(scores: Array, own: Array) -> Array:
+    """How far each row's score for its `own` class is above the best of the others."""
+    is_own = np.arange(scores.shape[1]) == own[:, None]
+    return np.asarray(scores[is_own] - np.where(is_own, -np.inf, scores).max(axis=1))
+
+
+def draw_regions(ax: Any, sample: Sample, theta: Array) -> Redraw:
+    """The data in the plane of its two features, over the region of each class."""
+    features, classes = sample.features, sample.classes
+    assert features is not None and classes is not None
+    count = len(classes.names)
+    side = min(_GRID, int(np.sqrt(_MOST_CELLS / count)))
+    xs, ys = (_padded(values, side) for values in features.values.T)
+    points = np.column_stack([grid.ravel() for grid in np.meshgrid(xs, ys)])
+    size = 5 if len(classes.actual) < 600 else 2.5
+    for k, name in enumerate(classes.names):
+        entry = legend_entry(name) if count <= MOST_SERIES else None
+        own = features.values[classes.actual == k]
+        scatter(ax, own[:, 0], own[:, 1], colour(k), label=entry, markersize=size, alpha=0.8)
+    drawn: list[Any] = []
+
+    def redraw(other: Array) -> None:
+        while drawn:
+            drawn.pop().remove()
+        scores = _scores(classes, features.predict(other, points))
+        for k in np.unique(scores.argmax(axis=1)):
+            lead = _margins(scores, np.full(len(points), k)).reshape(side, side)
+            lead = np.ma.masked_invalid(lead)
+            if (lead > 0).any():
+                tint = [(*to_rgb(colour(k)), 0.16)]
+                drawn.append(ax.contourf(xs, ys, lead, [0, np.inf], colors=tint))
+            if (lead > 0).any() and (lead < 0).any():
+                drawn.append(ax.contour(xs, ys, lead, [0], colors="#333333", linewidths=0.8))
+
+    redraw(theta)
+    ax.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]])
+    label(ax, f"Decision regions{sample.share}", *features.names)
+    return redraw
+
+
+def _padded(values: Array, count: int) -> Array:
+    margin = 0.06 * (np.ptp(values) or abs(values[0]) or 1.0)
+    return np.linspace(values.min() - margin, values.max() + margin, count)
+
+
+def draw_confusion(ax: Any, sample: Sample, theta: Array) -> Redraw:
+    classes, name = sample.classes, sample.target_name
+    assert classes is not None
+    count = len(classes.names)
+    largest = np.bincount(classes.actual, classes.counts).max()
+    image = ax.imshow(np.zeros((count, count)), "Blues", vmin=0, vmax=largest, aspect="auto")
+    cells = np.ndindex(count, count) if count <= _MOST_NUMBERED else ()
+    style = {"ha": "center", "va": "center", "fontsize": 10 if count < 7 else 8}
+    numbers = {cell: ax.text(cell[1], cell[0], "", **style) for cell in cells}
+    label(ax, "", f"predicted {name}", f"actual {name}")
+    _name_ticks(ax, classes)
+
+    def redraw(other: Array) -> None:
+        table = np.zeros((count, count))
+        chosen = _scores(classes, sample.predict(other)).argmax(axis=1)
+        np.add.at(table, (classes.actual, chosen), classes.counts)
+        image.set_data(table)
+        for cell, text in numbers.items():
+            text.set_text(f"{table[cell]:,.0f}" if table[cell] else "")
+            text.set_color("white" if table[cell] > largest / 2 else "black")
+        right = table.trace() / (table.sum() or 1)
+        ax.title.set_text(f"Confusion: {right:.1%} right{sample.share}")
+
+    redraw(theta)
+    return redraw
+
+
+def _name_ticks(ax: Any, classes: Classes) -> None:
+    positions = range(0, len(classes.names), -(-len(classes.names) // _MOST_NAMED))
+    names = [shortened(classes.names[k], 16) for k in positions]
+    size, is_crowded = 10 if len(names) <= _MOST_NUMBERED else 7, sum(map(len, names)) > 32
+    ax.set_xticks(positions, names, fontsize=size, rotation=90 if is_crowded else 0)
+    ax.set_yticks(positions, names, fontsize=size)
+    keep_as_text([*ax.get_xticklabels(), *ax.get_yticklabels()])
+
+
+def draw_margins(ax: Any, sample: Sample, theta: Array) -> None:
+    """A histogram of how surely the rows are classified, with the mistakes below zero."""
+    classes = sample.classes
+    assert classes is not None
+    margins = _margins(_scores(classes, sample.predict(theta)), classes.actual)
+    width = (1.0 if classes.has_probabilities else np.abs(margins).max() or 1.0) / 20
+    edges = width * np.arange(-20, 21)
+    for name, rows, shade in [("wrong", margins <= 0, MODEL), ("right", margins > 0, DATA)]:
+        values = margins[rows].clip(edges[0], edges[-1])
+        ax.hist(values, edges, weights=classes.counts[rows], color=shade, label=name)
+    meaning = "probability of the actual class − the best other"
+    if not classes.has_probabilities:
+        meaning = "score in favour of the actual class"
+    label(ax, f"Margins{sample.share}", meaning, "rows")

@@ -53,6 +53,7 @@ SHOWN = {
     "calculus.py": ["2x + 2", "8x + 4", "−2.7", "Fit(x=-1,", "Fit(x=3,"],
     "catch_a_slip.py": ["factor of 2"],
     "compare_methods.py": ["methods.png", "descent.gif"],
+    "spirals.py": ["⊙", "% of unseen points right", "network.png"],
     "compare_rates.py": ["rates.png", "must be below"],
 }
 

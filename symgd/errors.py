@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import difflib
+from collections.abc import Collection, Iterable
 from typing import Any
 
 
@@ -24,3 +26,9 @@ class DivergenceError(SymgdError):
 
 class SymgdWarning(UserWarning):
     """A result that needs a second look, such as a fit that stopped short."""
+
+
+def refuse_options(given: Iterable[str], known: Collection[str]) -> None:
+    for name in (name for name in given if name not in known):
+        close = "".join(f" Did you mean {n}?" for n in difflib.get_close_matches(name, known, 1))
+        raise SymgdError(f"There is no option '{name}'.{close} Choose from {', '.join(known)}.")

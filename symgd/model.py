@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Never
 
+from symgd.errors import SymgdError, refuse_options
 from symgd.language import specify
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ class Model:
     def fit(
         self,
         data: Any,
-        *,
+        *misplaced: Never,
         method: str | None = None,
         learning_rate: float | None = None,
         epochs: int | None = None,
@@ -125,6 +126,7 @@ class Model:
         errors: str | None = None,
         record: str = "epoch",
         callback: Callable[[int, dict[str, Any], float], object] | None = None,
+        **unknown: Never,
     ) -> Fit:
         """Finds the parameters that minimise the loss.
 
@@ -153,6 +155,12 @@ class Model:
         from symgd.fitting.binding import Bound
         from symgd.fitting.fits import fit_bound
 
+        if misplaced:
+            raise SymgdError(
+                "fit takes all the data as one argument, by the formula's names, as in "
+                "fit({'x': X, 'y': y}). For fit(X, y), use the estimators in symgd.sklearn."
+            )
+        refuse_options(unknown, Model.fit.__kwdefaults__ or ())
         settings = settings_from(
             method, learning_rate, epochs, batch_size, tol, shuffle, seed, record
         )

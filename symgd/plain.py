@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from symgd.errors import refuse_options
 from symgd.language import specify_function
 
 if TYPE_CHECKING:
     from symgd.fitting.result import Fit
     from symgd.render.derivation import Derivation
+
+_OPTIONS = ("method", "learning_rate", "epochs", "tol", "fixed", "bounds", "callback")
 
 
 def derive(formula: Any, wrt: Any = None) -> Derivation:
@@ -26,6 +29,7 @@ def minimize(formula: Any, start: Any = None, **options: Any) -> Fit:
     """
     from symgd.fitting.fits import optimise
 
+    refuse_options(options, _OPTIONS)
     return optimise(specify_function(formula), 1, start, **options)
 
 
@@ -33,4 +37,5 @@ def maximize(formula: Any, start: Any = None, **options: Any) -> Fit:
     """Like `minimize`, by ascent."""
     from symgd.fitting.fits import optimise
 
+    refuse_options(options, _OPTIONS)
     return optimise(specify_function(formula), -1, start, **options)

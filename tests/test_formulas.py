@@ -232,3 +232,25 @@ def test_models_pickle():
 def test_a_plain_function_with_a_forgotten_product():
     with pytest.raises(SymgdError, match=r"w\*x"):
         symgd.derive("wx + b")
+
+
+def test_nesting_is_counted_in_calls():
+    assert symgd.Model("y = " + "sin(" * 38 + "w*x" + ")" * 38).params == ("w",)
+
+
+@pytest.mark.parametrize(
+    ("call", "advice"),
+    [
+        (lambda: symgd.Model("y = w*x").fit([1, 2], [2, 4]), "as one argument"),
+        (lambda: symgd.Model("y = w*x").fit({}, epoch=3), "Did you mean epochs"),
+        (lambda: symgd.minimize("x^2", learningrate=1), "Did you mean learning_rate"),
+        (lambda: symgd.maximize("-x^2", batch_size=1), "no option 'batch_size'"),
+        (lambda: symgd.Model("z = w*x\ny = sigmoid(z)"), "with a semicolon"),
+        (lambda: symgd.Model("y = sigmoid(z); z = w*x"), "equation last"),
+        (lambda: symgd.Model("y = softmax(W*x + b)"), r"dot\(W, x\)"),
+        (lambda: symgd.Model("y = w*x", loss="normal"), "goes in likelihood="),
+    ],
+)
+def test_a_slip_in_a_call_is_named(call, advice):
+    with pytest.raises(symgd.SymgdError, match=advice):
+        call()

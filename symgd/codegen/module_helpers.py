@@ -19,6 +19,8 @@ def _finite(data, *place):
     values = _named(data, *place)
     if any(isinstance(column, str) for column in getattr(values, "columns", ())):
         raise ValueError(f"{place[0]} was fitted as an array, so it cannot be matched by name")
+    if hasattr(values, "toarray"):
+        raise ValueError(f"{place[0]} is sparse: pass {place[0]}.toarray(), some rows at a time")
     values = np.atleast_1d(np.asarray(values, dtype=float))
     if not np.isfinite(values).all():
         raise ValueError(f"{place[0]} has a missing or infinite value")

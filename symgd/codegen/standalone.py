@@ -73,6 +73,7 @@ class Module:
         else:
             name = arguments["loss"].strip()
             loss = f"{name}, {NAMED_LOSSES[name]}" if name in NAMED_LOSSES else name
+        loss += ", summed over the outputs" * bool(spec.output_axis)
         stated = ("penalty", "weights", "counts")
         shapes = [f"{n} has shape {self._shape_text(n)}." for n in spec.names if n in self.vectors]
         notes = [

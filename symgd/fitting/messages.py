@@ -23,10 +23,11 @@ def ending(
         return f"Converged to {where} in {epochs}.{_active_bounds(run, objective, labels)}"
     names = listed([labels[j] for j in run.stop.entries] or labels)
     if objective.is_layered and reason in (Reason.EPOCHS, Reason.STALLED):
-        advice = "Allow more epochs" if reason is Reason.EPOCHS else "Try another seed"
+        advice = "allow more epochs" if reason is Reason.EPOCHS else "try another seed"
         return (
             f"Not converged: stopped short of a local minimum after {epochs}. That is "
-            f"usual for a network, so judge it on unseen rows. {advice}, or add a penalty."
+            f"usual for a network, so judge it on unseen rows. If it does worse there, add a "
+            f"penalty such as {_ridge(labels)}. If it does badly on both, {advice}."
         )
     if reason is Reason.EPOCHS:
         advice = "Allow more epochs" + (
@@ -38,9 +39,8 @@ def ending(
         return f"Not converged: stopped short of the {goal} after {epochs}. {advice}"
     if reason is Reason.RUNS_OFF and objective.data:
         advice = "Add a penalty, such as 0.01*dot(w, w) or 0.01*w^2."
-        is_vector = any(objective.data.model.lengths)
-        if matrices := [label.partition("[")[0] for label in labels if ", " in label and is_vector]:
-            advice = f"Add a penalty, such as 0.001*sum({matrices[0]}^2)."
+        if any(objective.data.model.lengths):
+            advice = f"Add a penalty, such as {_ridge(labels)}."
         if objective.penalty.pieces or objective.region.has_l1:
             advice = "The penalty does not hold them all, so extend it to the others."
         return (
@@ -63,6 +63,13 @@ def ending(
         Reason.STALLED: f"Not converged: stalled after {epochs}, at a point that is not a {goal}. "
         "Give another start, or bounds.",
     }[reason]
+
+
+def _ridge(labels: Sequence[str]) -> str:
+    """A penalty on each matrix, and on each vector of weights."""
+    places = (label.partition("[") for label in labels)
+    names = [n for n, _, entry in places if ", " in entry or (entry and not n.startswith("b"))]
+    return " + ".join(f"0.001*sum({name}^2)" for name in dict.fromkeys(names or ["W"]))
 
 
 def _active_bounds(run: Run, objective: Objective, labels: Sequence[str]) -> str:

@@ -234,15 +234,24 @@ class _Analysis:
     def _log_likelihood(self) -> float | None:
         data, sums = self.data, self.sums
         if self.is_least_squares:
-            # Of normal errors, at their most likely variance for each output.
-            variances = sums.residual_products.diagonal() / sums.observations
-            each = sums.log_weights - sums.observations * (np.log(2 * math.pi * variances) + 1)
-            return float(each.sum() / 2) if variances.all() else None
+            # Of normal errors, whose variance is known, or else the likeliest for each output.
+            squares = sums.residual_products.diagonal()
+            variances = np.ones(1) if self.kind == "absolute" else squares / sums.observations
+            each = sums.observations * np.log(2 * math.pi * variances) + squares / variances
+            return float((sums.log_weights - each).sum() / 2) if variances.all() else None
         if not self.likelihood:
             return None
         rows = data.store.reduce(partial(data.model.loss_and_gradient, self.theta))[0]
         constant = data.store.reduce(partial(_summed, self.likelihood.constant))[0]
-        return float(constant - rows * data.factor / self.likelihood.ratio)
+        weighted = float(constant - rows * data.factor / self.likelihood.ratio)
+        spec = self.compiled.spec
+        if not (spec.arguments["weights"] and self.compiled.objective.loss_parameters):
+            return weighted
+        if spec.loss.name != "normal":
+            return None  # a density to the power of a weight is no density
+        # σ is that of a row of average weight, and another row's variance is σ² over its share.
+        share = sums.observations / data.count
+        return share * weighted + (sums.log_weights + sums.observations * math.log(share)) / 2
 
     def _r_squared(self) -> dict[str, Any]:
         """About the mean, or about zero for a linear model with no constant, as in statsmodels."""
@@ -259,13 +268,13 @@ class _Analysis:
         }
 
     def _has_constant(self) -> bool:
-        objective, model = self.objective, self.data.model
-        region = objective.region
-        movable = region.lower < region.upper
-        if objective.nonlinear is not None or any(
-            movable[e].all() for e in model.intercepts.values()
-        ):
+        objective, model, derived = self.objective, self.data.model, self.compiled.objective
+        movable = objective.region.lower < objective.region.upper
+        if objective.nonlinear is not None or derived.has_link:
             return True
+        for number, entries in model.intercepts.items():
+            if derived.predictors[number].name == derived.core and movable[entries].all():
+                return True
         if objective.size > MAX_DENSE:
             return False
         # The columns may add up to a constant: fit a target of ones with them.

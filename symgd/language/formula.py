@@ -146,6 +146,10 @@ class Formula:
     def _softmax(self, node: Node) -> sympy.Expr:
         if len(node.children) != 1:
             raise self.reader.error(node, "softmax takes one vector, as in softmax(dot(W, x) + b).")
+        for part in (part for part in node.walk() if part.kind == "product"):
+            for name in (child.text for child in part.children if child.kind == "name"):
+                if DEFAULT_MATRIX.fullmatch(name) and self._listed is None:
+                    raise self.reader.error(part, f"Write a matrix product as dot({name}, x).")
         return softmax(self.reader.read(node.children[0]))
 
     def _check_names(self, left: Node) -> None:
@@ -153,7 +157,8 @@ class Formula:
         for side in (side for side in (left, *left.children) if side.is_name):
             if side.text in places and (side is left or left.kind == "tuple"):
                 problem = f"The target '{side.text}' is also on the right side."
-                raise self.reader.error(places[side.text], f"{problem} Rename or remove it.")
+                fix = "Put the target's equation last." if self._bodies else "Rename or remove it."
+                raise self.reader.error(places[side.text], f"{problem} {fix}")
         for body in (*self._bodies.values(), self.right):
             refuse_forgotten_products(self.reader, body, self.is_parameter, self._bodies)
 

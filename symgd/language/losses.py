@@ -57,7 +57,7 @@ def read_loss(text: str) -> Loss:
     if is_a_name(text):
         raise SymgdError(
             f"There is no loss called '{text}'. {suggestion(text, NAMED_LOSSES)}"
-            "write one such as mean((h - y)^4)."
+            "write one such as mean((h - y)^4). A distribution goes in likelihood= (--likelihood)."
         )
     return _read("custom", text)
 
@@ -67,7 +67,7 @@ def is_a_name(text: str) -> bool:
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(name.lower(), known, 1)
+    close = difflib.get_close_matches(name.lower(), known, 1, cutoff=0.65)
     return f"{f'Did you mean {close[0]}? ' if close else ''}Choose from {', '.join(known)}, or "
 
 

@@ -234,7 +234,7 @@ def _build(arguments: dict[str, Any], lengths: Mapping[str, int]) -> Specificati
     penalty = read_penalty(penalty_reader, params, formula.shapes, not_constant, values)
     counts_rows = "m" in penalty_reader.places and "m" not in params and "m" not in values
     if counts_rows and factors:
-        problem = "With weights, the number of rows is ambiguous. Give m its value in constants."
+        problem = "With weights or counts, the number of rows is ambiguous. Give m in constants."
         raise penalty_reader.error(penalty_reader.places["m"], problem)
     readers = (formula.left_reader, formula.reader, penalty_reader)
     names = [*formula.left_reader.places, *formula.reader.places, *loss.names]

@@ -180,6 +180,8 @@ def _explain(text: str, token: Token, expected: set[str]) -> SymgdError:
     is_operand = token.type in ("NAME", "QUOTED", "NUMBER", "OPEN")
     if is_operand and re.search(r"(\^T|\*\*T|ᵀ)\s*$", text[: token.start_pos]):
         problem = "A formula has no transpose. Write the product of two vectors as dot(theta, x)."
+    elif is_operand and re.match(r"[^\W\d]\w*\s*=", text[token.start_pos :]):
+        problem = "Separate equations with a semicolon, as in z = w*x + b; y = sigmoid(z)."
     elif is_operand:
         problem = (
             "An operator is missing. Write a product with *, as in 2*x or w*x, "

@@ -197,6 +197,8 @@ class MatrixNote(Note):
         self.chain(chain := form.gradient(block))
         return chain
 
+    _has_zero_hessian = False
+
     def _hessian(self, blocks: list[Block], chains: list[Chain]) -> None:
         statement, form, cost = self.statement, self.form, self.statement.cost
         self.heading("Hessian")
@@ -208,6 +210,7 @@ class MatrixNote(Note):
         pairs = combinations_with_replacement(scalars, 2) if is_small else ((s, s) for s in scalars)
         entries = [(Nabla(cost, b.variable, 2), form.hessian(b)) for b in blocks if b.inputs]
         entries += [(Pending(Pending(cost, a), b), form.second_partial(a, b)) for a, b in pairs]
+        self._has_zero_hessian = all(value == 0 for _, value in entries)
         self.say(f"Differentiate again{', away from the kinks' * self._has_kinks()}.")
         if len(statement.blocks) > 1:
             is_full = is_small and len(scalars) == len(blocks)
@@ -230,10 +233,13 @@ class MatrixNote(Note):
         if assumed := form.assumed_nonnegative():
             self.say("Take {} to be at least zero.", self.listing(assumed))
         never, sign = ("negative", "positive")[:: self.statement.sign]
-        self.say(
-            "In any direction, the Hessian gives a sum of squares whose weights are never "
-            f"{never}, so it is {sign} semidefinite."
-        )
+        if self._has_zero_hessian:
+            self.say(f"The Hessian is zero, so it is {sign} semidefinite.")
+        else:
+            self.say(
+                "In any direction, the Hessian gives a sum of squares whose weights are never "
+                f"{never}, so it is {sign} semidefinite."
+            )
         if self._has_kinks():
             change = "rises" if is_loss else "falls"
             self.say(f"It cannot see the kinks, but at each of them the slope only {change}.")

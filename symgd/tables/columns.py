@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,8 +15,9 @@ from symgd.tables.cells import NUMBER_GAPS, decimal_mark, is_ambiguous, is_numbe
 from symgd.tables.table import Table, as_array, from_arrow, is_arrow, quoted
 
 # A feature is categories if it is text or has a categorical type, and a target only if it is text.
-# Codes are categories that may be written as numbers.
-Kind = Literal["numbers", "categories", "codes", "feature", "target"]
+# Codes are categories that may be written as numbers, and labels are a target's codes.
+Kind = Literal["numbers", "categories", "codes", "labels", "feature", "target"]
+_ALWAYS_CATEGORIES = ("categories", "codes", "labels")
 
 
 @dataclass
@@ -41,7 +43,7 @@ def read_column(value: Any, name: str, table: Table, kind: Kind) -> np.ndarray |
     if hasattr(getattr(value, "dtype", None), "pyarrow_dtype"):
         value = value.array.__arrow_array__()
     order = _declared_order(value, name in table.categorical)
-    is_categories = kind in ("categories", "codes") or (kind == "feature" and order is not None)
+    is_categories = kind in _ALWAYS_CATEGORIES or (kind == "feature" and order is not None)
     if not is_categories and is_arrow(value) and (plain := _cast(value, table)) is not None:
         return plain
     array = as_array(value, name)
@@ -50,7 +52,8 @@ def read_column(value: Any, name: str, table: Table, kind: Kind) -> np.ndarray |
     if array.ndim > 1:
         raise SymgdError(
             f"{name!r} must be one column, but has shape {array.shape}. For several features, "
-            f"write dot(w, {name}) in the formula."
+            f"write dot(w, {name}) in the formula. For several outputs, give "
+            f"sizes={{{name!r}: {array.shape[-1]}}} (--size)."
         )
     if array.dtype.kind in "biuf" and not is_categories:
         return array.astype(np.float64, copy=False)
@@ -65,13 +68,22 @@ def read_column(value: Any, name: str, table: Table, kind: Kind) -> np.ndarray |
     if numbers is not None:
         return np.asarray(numbers[codes])
     texts, gaps = [label(cell) for cell in distinct], table.gaps
-    if kind == "codes" and (None, None) not in map(readings, distinct):
+    if kind in ("codes", "labels") and (None, None) not in map(readings, distinct):
         gaps = NUMBER_GAPS
     position = {text: code for code, text in enumerate(sorted(set(texts) - gaps))}
-    if order == []:
-        order = sorted(cell for cell in distinct if label(cell) in position)
+    if order == [] or (order is None and kind == "labels" and _is_typed_text(distinct, table)):
+        order = sorted((cell for cell in distinct if label(cell) in position), key=_by_type)
     recoded = np.array([position.get(text, -1) for text in texts], dtype=np.intp)
     return Categories(np.asarray(recoded[codes]), [*position], order)
+
+
+def _by_type(cell: Any) -> tuple[bool, Any]:
+    return isinstance(cell, str), cell
+
+
+def _is_typed_text(cells: Iterable[Any], table: Table) -> bool:
+    """Whether "01" was given as text. In a text file or a sheet, it could as well be a number."""
+    return table.unabridged is None and any(isinstance(cell, str) for cell in cells)
 
 
 def _declared_order(value: Any, was_pandas: bool) -> list[Any] | None:

@@ -80,9 +80,14 @@ def learn_layout(reading: Reading, surveys: Sequence[Survey]) -> Layout:
     if (target := request.classes) is not None:
         names = reading.scalars[target].names
         if len(names) > 1:
-            layout[target] = {"classes": _classes(target, [*map(str, range(len(names)))])}
+            layout[target] = {"classes": _classes(target, [*range(len(names))])}
         elif (target, names[0]) in counts:
-            layout[target] = {"classes": _classes(target, [*counts[target, names[0]]])}
+            key = target, names[0]
+            values = (value for found in surveys for value in found.orders.get(key) or ())
+            # Dask turns booleans with gaps into text.
+            is_text = any(isinstance(v, str) and v not in ("True", "False") for v in values)
+            classes = sorted(counts[key]) if is_text else _sorted_values([*counts[key]])
+            layout[target] = {"classes": _classes(target, classes)}
     columns = {name: p.names[0] for name, p in reading.scalars.items() if len(p.names) == 1}
     if matched := {name: column for name, column in columns.items() if name != column}:
         layout[MATCHES] = {"matched": matched}
@@ -104,8 +109,7 @@ def _sorted_values(levels: Sequence[str]) -> list[Any]:
     return sorted(levels if any(isinstance(value, str) for value in values) else values)
 
 
-def _classes(name: str, levels: list[str]) -> list[Any]:
-    classes = _sorted_values(levels)
+def _classes(name: str, classes: list[Any]) -> list[Any]:
     fractions = [value for value in classes if isinstance(value, float)]
     if fractions or not 2 <= len(classes) <= MAX_CLASSES:
         problem = f"the fraction {fractions[0]}" if fractions else counted(len(classes), "value")

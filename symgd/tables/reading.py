@@ -67,7 +67,7 @@ class Reading:
         value = self.table.column(position)
         shape = shape_of(value)
         if shape[1:] in ((), (1,)):
-            return self._column(self.table, position, "codes", value)
+            return self._column(self.table, position, "labels", value)
         self._check_index(name, value)
         matrix = as_array(value.toarray() if hasattr(value, "toarray") else value, name)
         names = [f"{name}[{j}]" for j in range(shape[1])]

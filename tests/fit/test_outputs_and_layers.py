@@ -261,3 +261,26 @@ def test_a_global_fit_shares_a_rate_between_runs():
     data = {"t": t, "run": run, "y": np.array([0, 4, 1, 7])[run] * np.exp(-0.6 * t)}
     fit = Model("y = dot(a, run)*exp(-k*t)").fit(data, categorical=["run"])
     np.testing.assert_allclose([*fit.params["a"], fit.params["k"]], [4, 1, 7, 0.6])
+
+
+@pytest.mark.parametrize("names", [("01", "02", "10"), ("1.1", "1.2", "2.1"), ("01", "1", "2")])
+@pytest.mark.parametrize("container", [list, np.array, pd.Series, pd.Categorical])
+def test_labels_that_are_text_stay_text(names, container):
+    labels, x = [names[k] for k in (0, 0, 1, 1, 2, 2)], np.eye(3).repeat(2, axis=0)
+    model = Model("y = softmax(dot(W, x))", loss="cross_entropy", penalty="0.01*sum(W^2)")
+    fit = model.fit({"x": x, "y": container(labels)})
+    assert fit.classes == list(names)
+    assert list(fit.classify({"x": x})) == labels
+
+
+def test_a_matrix_target_is_pointed_to_sizes():
+    data = {"x": np.eye(3), "y": np.eye(3)[:, :2]}
+    with pytest.raises(SymgdError, match=r"sizes=\{'y': 2\}"):
+        Model("y = dot(W, x)").fit(data)
+    assert Model("y = dot(W, x)", sizes={"y": 2}).fit(data).params["W"].shape == (2, 3)
+
+
+def test_the_advised_penalty_holds_every_layer():
+    model = Model("a = tanh(dot(W1, x) + b1); y = dot(w2, a) + b2", sizes={"a": 3})
+    fit = model.fit({"x": np.eye(4), "y": [1, 5, 2, 7]}, epochs=2)
+    assert "0.001*sum(W1^2) + 0.001*sum(w2^2)." in fit.message

@@ -87,6 +87,32 @@ def test_a_count_stands_for_repeated_rows(formula, options, target, errors):
     assert (fit.aic, fit.r_squared) == pytest.approx((whole.aic, whole.r_squared))
 
 
+@pytest.mark.parametrize("scale", [1, 100])
+def test_weights_in_a_normal_likelihood_are_precisions(scale):
+    data, peer = {"x": X, "y": Y, "p": scale * PRECISION}, sm.WLS(Y, DESIGN, PRECISION).fit()
+    fit = Model(PLANE, likelihood="normal", weights="p").fit(data)
+    close(fit.log_likelihood, peer.llf)
+    close(fit.params["sigma"] ** 2, peer.ssr / 200 / PRECISION.mean())
+    gamma = Model("y = exp(b + dot(w, x))", likelihood="gamma", weights="p")
+    assert gamma.fit(data | {"y": POSITIVE}).log_likelihood is None
+
+
+def test_absolute_errors_give_the_likelihood_at_the_known_scatter():
+    data = {"x": X, "y": Y, "s": 0.3 / np.sqrt(PRECISION)}
+    fit = Model(PLANE, weights="1/s^2").fit(data, errors="absolute")
+    close(fit.log_likelihood, stats.norm.logpdf(Y, fit.predict(data), data["s"]).sum())
+
+
+@pytest.mark.parametrize(
+    ("formula", "is_centred"),
+    [("y = w*x", False), ("y = x*(w + b*x)", False), ("y = exp(w*x)", True), ("y = x + b", True)],
+)
+def test_r_squared_of_one_column(formula, is_centred):
+    fit = Model(formula).fit({"x": X[:, 0], "y": Y})
+    total = np.sum((Y - is_centred * Y.mean()) ** 2)
+    close(fit.r_squared, 1 - np.sum(fit.residuals**2) / total)
+
+
 def test_r_squared_is_about_zero_only_with_no_constant():
     fit = Model("y = dot(w, x)").fit({"x": X, "y": Y})
     close(fit.r_squared, sm.OLS(Y, X).fit().rsquared)

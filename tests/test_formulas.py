@@ -248,6 +248,8 @@ def test_nesting_is_counted_in_calls():
         (lambda: symgd.Model("z = w*x\ny = sigmoid(z)"), "with a semicolon"),
         (lambda: symgd.Model("y = sigmoid(z); z = w*x"), "equation last"),
         (lambda: symgd.Model("y = softmax(W*x + b)"), r"dot\(W, x\)"),
+        (lambda: symgd.Model("y = w", loss="mean(abs(h - y)^p)").fit({"y": [1]}), "constants="),
+        (lambda: symgd.Model("y = w", weights="1/s^2").fit({"y": [1], "s": [0]}), r"1/s\^2 is"),
         (lambda: symgd.Model("y = w*x", loss="normal"), "goes in likelihood="),
     ],
 )

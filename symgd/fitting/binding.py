@@ -86,7 +86,7 @@ class Bound:
         bounds: Any = None,
         categorical: Any = None,
     ):
-        spec, request = compiled.spec, compiled.training_request
+        spec, request = compiled.spec, compiled.inputs.training_request
         if features is not None or categorical is not None:
             names = tuple(read_names(categorical) or ())
             request = replace(request, features=features, categorical=names)
@@ -98,12 +98,12 @@ class Bound:
             import dask
 
             store = PartitionedStore(
-                [dask.delayed(compiled.training.rows)(p) for p in source.parts]
+                [dask.delayed(compiled.inputs.training.rows)(p) for p in source.parts]
             )
             gaps = [part.dropped for part in source.parts if missing == "drop"]
             self.dropped = sum(dask.compute(*gaps))
         else:
-            store = MemoryStore(compiled.training.rows(self.selection))
+            store = MemoryStore(compiled.inputs.training.rows(self.selection))
             self.dropped = self.selection.dropped
         is_weighted = spec.is_weighted and store.length
         count = store.reduce(_total_weight)[0] if is_weighted else store.length
@@ -139,7 +139,7 @@ class Bound:
         """The rows in their order, a partition at a time."""
         if isinstance(store := self.data.store, MemoryStore):
             return iter([store.rows])
-        return (self.compiled.training.rows(part.compute()) for part in self.parts)
+        return (self.compiled.inputs.training.rows(part.compute()) for part in self.parts)
 
     @property
     def labels(self) -> list[str]:
@@ -173,7 +173,7 @@ class Bound:
         """Where the first row is whose loss or slope is not finite, if that can be told."""
         if self.selection is None or not isinstance(store := self.data.store, MemoryStore):
             return ""
-        self.compiled.check_data(self.selection)
+        self.compiled.inputs.check_data(self.selection)
         model = self.data.model
         loss, slopes, _ = model.row_slopes(theta, store.rows)
         rows = np.flatnonzero(~np.isfinite(sum(np.atleast_2d(v).sum(0) for v in (loss, *slopes))))

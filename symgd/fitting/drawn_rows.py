@@ -20,7 +20,7 @@ Band = Callable[[Rows], Array | None]
 
 def sample_of(bound: Bound, band: Band | None) -> Sample:
     compiled, selection = bound.compiled, _drawn(bound)
-    rows = compiled.training.rows(selection)
+    rows = compiled.inputs.training.rows(selection)
     targets = rows.columns[-1].reshape(rows.length, -1)
     return Sample(
         compiled.spec.target_text,
@@ -107,7 +107,7 @@ def _features(bound: Bound, selection: Selection, band: Band | None) -> Features
         columns = {name: part[:, 0] for name, part in parts.items() if name not in spec.vectors}
         matrices = {name: part for name, part in parts.items() if name in spec.vectors}
         along = Selection(columns, matrices, layout, len(points))
-        return bound.compiled.predicting.rows(along, checks=False)
+        return bound.compiled.inputs.predicting.rows(along, checks=False)
 
     def predict_at(theta: Array, points: Array) -> Array:
         return np.hstack([_predicted(bound, rows_at(points, each), theta) for each in patterns])

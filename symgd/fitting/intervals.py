@@ -4,17 +4,30 @@ from __future__ import annotations
 
 import math
 import numbers
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+import sympy
 from scipy import special
 
+from symgd.calculus.stable import nan_as_zero
+from symgd.codegen.lambdified import lambdify
 from symgd.descent.gram import output_variances
 from symgd.descent.rows import Array, Rows
 from symgd.errors import SymgdError
 from symgd.fitting.compiled import CompiledModel
 from symgd.fitting.statistics import Statistics
 from symgd.tables import Layout
+
+_CENTRE, _MARGIN = sympy.symbols("centre margin", cls=sympy.Dummy)
+
+
+class _Link(NamedTuple):
+    """`end(centre, margin)` is one end of a band around the core, or else around the prediction."""
+
+    end: Callable[..., tuple[Any, ...]]
+    is_of_prediction: bool
 
 
 def multiplier(statistics: Statistics, level: Any) -> float:
@@ -45,7 +58,7 @@ def band(
 ) -> Array:
     """The lower and upper ends, stacked on a last axis."""
     assert statistics.root is not None
-    model, link = compiled.arranged(layout).model, compiled.band_link
+    model, link = compiled.arranged(layout).model, _link_of(compiled)
     if link.is_of_prediction:
         model = model._replace(functions=model.functions.least_squares)
     centre, variance = output_variances(model, theta, statistics.root, rows)
@@ -55,3 +68,18 @@ def band(
         variance = variance + noise / (1.0 if rows.weights is None else rows.weights)
     margin = multiplier(statistics, level) * np.sqrt(variance)
     return np.stack([link.end(centre, side * margin)[0].T for side in (-1, 1)], axis=-1)
+
+
+def _link_of(compiled: CompiledModel) -> _Link:
+    """A band goes through the link, or one that suits the loss, to stay within range."""
+    objective, centre, margin = compiled.objective, _CENTRE, _MARGIN
+    end = centre + margin
+    if objective.has_link and not compiled.spec.is_softmax:
+        end = objective.link.xreplace({objective.core: end})
+        return _Link(lambdify([centre, margin], [end]), False)
+    if compiled.coding in ("one-hot", "binary"):
+        spread = sympy.exp(-nan_as_zero(margin / (centre * (1 - centre))))
+        end = centre / (centre + (1 - centre) * spread)
+    elif compiled.loss.conditions:
+        end = centre * sympy.exp(nan_as_zero(margin / centre))
+    return _Link(lambdify([centre, margin], [end]), True)

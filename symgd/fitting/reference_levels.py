@@ -9,9 +9,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from symgd.calculus.objective import SymbolicObjective
 from symgd.descent.gram import gram_of
 from symgd.errors import SymgdError
+from symgd.fitting.arrangement import intercepts_of
 from symgd.fitting.compiled import CompiledModel
+from symgd.language.expressions import symbol
 from symgd.tables import Layout, Selection, labels
 
 _RANK_TOLERANCE = 1e-11  # of a Gram matrix with a unit diagonal
@@ -23,7 +26,7 @@ def vectors_without_reference(compiled: CompiledModel, layout: Layout) -> tuple[
     with_text = [name for name, entry in layout.items() if entry.get("levels")]
     kept: list[str] = []
     for name in with_text:
-        if compiled.has_intercept_beside(name):
+        if _has_intercept_beside(compiled.objective, name):
             continue
         try:
             ranks = [_rank(compiled, layout, full) for full in (kept, [*kept, name])]
@@ -33,6 +36,14 @@ def vectors_without_reference(compiled: CompiledModel, layout: Layout) -> tuple[
         if is_needed:
             kept.append(name)
     return tuple(kept)
+
+
+def _has_intercept_beside(objective: SymbolicObjective, vector: str) -> bool:
+    """Whether each sum that has this vector in a dot also has a parameter of its own alone."""
+    sums = enumerate(objective.predictors)
+    return {n for n, step in sums if symbol(vector) in step.inputs} <= intercepts_of(
+        objective
+    ).keys()
 
 
 def _rank(compiled: CompiledModel, layout: Layout, full: list[str]) -> int:
@@ -48,7 +59,7 @@ def _rank(compiled: CompiledModel, layout: Layout, full: list[str]) -> int:
         small[name] = {"width": matrices[name].shape[1]}
     columns = {name: random.uniform(0.5, 1.5, count) for name in spec.features}
     constants = tuple(random.uniform(0.5, 1.5, len(compiled.constants)))
-    recipe = compiled.predicting._replace(constants=constants)
+    recipe = compiled.inputs.predicting._replace(constants=constants)
     rows = recipe.rows(Selection(columns, matrices, small, count), checks=False)
     model = compiled.arranged(small).model
     model = model._replace(functions=model.functions.least_squares, constants=constants)

@@ -180,7 +180,7 @@ class Fit:
         """
         compiled, layout = self._compiled, self.record.layout
         function = partial(predictions, compiled.arranged(layout).model, self._theta)
-        request, recipe = compiled.predicting_request, compiled.predicting
+        request, recipe = compiled.inputs.predicting_request, compiled.inputs.predicting
         return for_each_row(function, request, recipe, layout, data, missing)
 
     def classify(self, data: Any, *, missing: str = "error") -> np.ndarray:
@@ -219,10 +219,14 @@ class Fit:
         multiplier(found, level)
         if found.root is None or (kind == "new" and found.scatter is None):
             return None
-        reading = (compiled.predicting_request, compiled.predicting)
+        reading = (compiled.inputs.predicting_request, compiled.inputs.predicting)
         function = partial(band, compiled, layout, self._theta, found, level, kind == "new")
         ends = for_each_row(
-            function, *(compiled.observing if kind == "new" else reading), layout, data, missing
+            function,
+            *(compiled.inputs.observing if kind == "new" else reading),
+            layout,
+            data,
+            missing,
         )
         return ends[..., 0], ends[..., 1]
 

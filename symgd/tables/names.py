@@ -42,6 +42,7 @@ class Request:
     classes: str | None = None  # a class target, which is not among the scalars
     keeps_numbers: bool = False  # whether a class target is coded only if it is text
     categorical: tuple[str, ...] = ()  # columns of codes
+    of_the_loss: tuple[str, ...] = ()  # names that may have been meant as constants
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -172,6 +173,8 @@ def resolve(
     scalars = {}
     for name in request.columns:
         advice = f"If {name} is a parameter, list all the parameters with params= (--params)."
+        if name in request.of_the_loss:
+            advice += " If it is a constant, give its value in constants= (--constant)."
         if name in request.target:
             advice = "The left side of the formula names the column to predict."
         scalars[name] = finder.need(name, advice if layout is None else "The fit needs it.")

@@ -130,3 +130,16 @@ def test_the_code_of_a_saved_fit(run):
     assert "already holds" in run("code", "fit.json", "--loss", "mae", status=2)
     assert "already an input" in run("code", "fit.json", "-o", "fit.json", status=2)
     assert "Cannot read" in run("code", "other.json", status=2)
+
+
+@pytest.mark.parametrize(
+    ("fitting", "status", "says"),
+    [
+        (["answer = sigmoid(w*t + b)"], 2, "use the logistic"),
+        (["n = exp(w*t + b)", "--loss", "gamma"], 2, "--likelihood"),
+        (["u, v = w*t + b"], 2, "in brackets"),
+        (["kind = softmax(w*t + b)"], 0, "--loss cross_entropy"),
+    ],
+)
+def test_a_first_try_is_told_what_to_change(run, fitting, status, says):
+    assert says in run("fit", fitting[0], "d.csv", *fitting[1:], status=status)

@@ -172,3 +172,8 @@ def test_several_outputs_and_weights_that_repeat_rows(formula):
 def test_a_formula_that_does_not_suit_y(estimator, y, says):
     with pytest.raises(SymgdError, match=says):
         estimator.fit(np.eye(3), y)
+
+
+def test_an_array_of_codes_alone():
+    ours = Regressor(categorical=["x0"]).fit([[1], [1], [2], [3], [3]], [1, 3, 7, 4, 6])
+    np.testing.assert_allclose(ours.predict([[1], [2], [3]]), [2, 7, 5])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -160,6 +161,8 @@ def fit(
         raise SymgdError(f'The formula comes first, as in: symgd fit "{table}" {formula}')
     protect([table], save, plot, report)
     model = symgd.Model(formula, **_stated(context))
+    if model.spec.is_softmax and model.spec.loss.name == "mse" and not loss:
+        print("note: The loss is mse. Classes usually take --loss cross_entropy.", file=sys.stderr)
     result = _quietly(
         model.fit,
         symgd.read_table(table, decimal=decimal, sheet=sheet, encoding=encoding, names=names),

@@ -182,6 +182,8 @@ def _explain(text: str, token: Token, expected: set[str]) -> SymgdError:
         problem = "A formula has no transpose. Write the product of two vectors as dot(theta, x)."
     elif is_operand and re.match(r"[^\W\d]\w*\s*=", text[token.start_pos :]):
         problem = "Separate equations with a semicolon, as in z = w*x + b; y = sigmoid(z)."
+    elif token == "," and "=" in text[token.start_pos :] and "=" not in text[: token.start_pos]:
+        problem = "Put several targets in brackets, as in (u, v) = dot(W, x) + b."
     elif is_operand:
         problem = (
             "An operator is missing. Write a product with *, as in 2*x or w*x, "

@@ -52,6 +52,8 @@ def draw_curves(ax: Any, sample: Sample, theta: Array) -> Redraw:
             scatter(ax, x, sample.targets[:, k], data_colour, label=None if name else "data")
         style = {"color": model_colour, "linewidth": 2, "label": name or "model"}
         curves += ax.plot(grid[:, 0], predicted[:, k], **style)
+    if sample.classes and len(sample.outputs) > 1:
+        ax.set_yticks(np.linspace(0, 1, 6))
     ends = features.band(grid)
     bands = [] if ends is None else _draw_bands(ax, grid[:, 0], ends, series)
     label(ax, _title("Data and fit", sample), features.names[0], _quantity(sample))

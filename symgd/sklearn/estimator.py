@@ -103,7 +103,7 @@ class Estimator(BaseEstimator):
         if is_whole and names is None and len(vectors) == len(inputs) == 1:
             return {vectors[0]: X}
         X, width = as_table(X) or X, X.shape[1]
-        if len(inputs) == width == 1 and (names is None or not vectors):
+        if len(inputs) == width == 1 and ((names is None and is_whole) or not vectors):
             return {inputs[0]: _column(X, 0)}
         names = [f"x{j}" for j in range(width)] if names is None else names
         everything = {name: j for j, name in enumerate(names)}

@@ -155,8 +155,9 @@ def _as_numbers(
         fix = f"The decimal mark of this column is {mark!r}: write every number that way."
     elif mostly_text:
         fix = (
-            "Write plain numbers, without units, and classes as 0 and 1. To use a text column as "
-            "a feature with categories, put it in dot(w, column)."
+            "Write plain numbers, without units. To predict classes, use the logistic or "
+            "cross_entropy loss. To use a text column as a feature with categories, put it in "
+            "dot(w, column)."
         )
     elif code == 0:
         fix = "Correct the cell, or delete the row if it holds units or a second header."

@@ -111,7 +111,7 @@ def _ridge(stated: dict[str, Any]) -> dict[str, Any]:
 
 
 def _keep_their_order(classes: np.ndarray, coding: str) -> bool:
-    """Whether a fit reads the labels as NumPy sorts them. It takes "10" and "2" for numbers."""
+    """Whether a fit reads the labels as NumPy sorts them. It takes "" for a gap."""
     request = Request((), (), (), classes="y", keeps_numbers=coding == "binary")
     try:
         return np.array_equal(select({"y": classes}, request).columns["y"], range(len(classes)))

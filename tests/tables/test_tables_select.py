@@ -132,7 +132,7 @@ def test_levels_come_from_the_rows_that_remain():
         ({"x": pd.Series(Y), "y": pd.Series(Y)[::-1]}, LINE, "different indexes"),
         ({"x": pd.DataFrame({"u": Y}), "y": pd.Series(Y)[::-1]}, DOT, "different indexes"),
         ({"u": ["1", "2", "2O", "2"], "y": Y}, DOT, "'u' has '2O' at row 3.*not a number"),
-        ({"x": ["yes", "no", "no", "no"], "y": Y}, LINE, "0 and 1"),
+        ({"x": ["yes", "no", "no", "no"], "y": Y}, LINE, "logistic"),
         ({"u": ["Ann", "Bo", "Cy", "Di"], "y": Y}, DOT, "'u' looks like an identifier"),
         ({"u": Y, "house_id": [7, 9, 4, 2], "y": Y}, DOT, "'house_id'.* identifier"),
         ({"u": Y, "Unnamed: 1": Y, "y": Y}, DOT, "has no name"),

@@ -17,6 +17,7 @@ from sympy import Expr, S
 
 from symgd.calculus.build import program_of
 from symgd.calculus.convexity import KINKS, is_convex
+from symgd.calculus.densities import term_size, with_domain, with_log_sum_exp
 from symgd.calculus.losses import LossProperties, properties_of
 from symgd.calculus.program import ROW_LOSS, Contraction, LogSumExp, Map, Program, Term
 from symgd.calculus.reverse import Gradient, gradient
@@ -25,7 +26,7 @@ from symgd.calculus.stable import defined_at_zero_base, defined_where_level, smo
 from symgd.errors import SymgdError
 from symgd.language import PREDICTION, TARGET, Specification, Total, evaluated, sigmoid, softmax
 from symgd.language.expressions import symbol
-from symgd.language.functions import normal_cdf
+from symgd.language.functions import gammaln, normal_cdf
 
 MAX_PREDICTORS = 200
 _LARGEST_OPENED = 200  # operations in a prediction whose names are written out to find its link
@@ -195,6 +196,17 @@ class SymbolicObjective:
         return frozenset(self.forward.parameters) - {term.parameter for term in terms}
 
     @cached_property
+    def term_sizes(self) -> Expr | None:
+        """For a log-density whose terms may cancel, a row's loss if they did not."""
+        loss, varying = self.entry_loss, self.program.varying
+        has_shape = any(call.free_symbols & varying for call in loss.atoms(gammaln))
+        if not has_shape and not (self.loss_parameters and loss.has(sympy.log)):
+            return None
+        if self.has_additive_noise and self.is_gaussian:
+            return None
+        return term_size(loss).xreplace({RESIDUAL: self.residual.value})
+
+    @cached_property
     def roles(self) -> tuple[str, ...]:
         """How each predictor meets the data: "position" (x − z), "rate" (z·x) or "width" (x/z)."""
         roles = dict.fromkeys((predictor.name for predictor in self.predictors), "")
@@ -280,12 +292,26 @@ def objective_of(spec: Specification) -> SymbolicObjective:
     link = link.xreplace({CORE: core})
     if isinstance(link, softmax):
         return SymbolicObjective(forward, predictors, core, link, _softmax_loss(term, core))
+    if spec.loss.name == "custom":
+        weights = _unbounded_weights(spec, written, term)
+        term = with_domain(with_log_sum_exp(term), weights, written.varying)
     row_loss = stabilised(term.xreplace({PREDICTION: link}))
     by_residual = row_loss.xreplace({core: RESIDUAL + TARGET})
     if link == core and not by_residual.has(TARGET):
         row_loss = by_residual
     row_loss = Total(row_loss) if spec.output_axis else row_loss
     return SymbolicObjective(forward, predictors, core, link, row_loss, properties.any_target)
+
+
+def _unbounded_weights(spec: Specification, program: Program, term: Expr) -> list[Expr]:
+    """A mixture's weights that bounds on one parameter cannot keep positive, as 1 − p − q."""
+    weights = LossProperties(evaluated(spec.loss.factor) * term).weights
+    return [
+        weight
+        for weight in weights
+        if weight.free_symbols & program.varying
+        and not any(weight.free_symbols == {parameter} for parameter in program.parameters)
+    ]
 
 
 def _split_link(program: Program, term: Expr, loss: LossProperties) -> tuple[Expr, Expr]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from symgd.descent.curvature import Curvature, DenseCurvature
+from symgd.descent.limits import limit_reached, rank
 from symgd.descent.loop import Iterate, Reason, Stop
 from symgd.descent.newton import STEPS_AN_ATTEMPT, finish, smooth_descent
 from symgd.descent.objective import Objective, Point
@@ -32,6 +33,8 @@ def auto(objective: Objective, start: Array, tolerance: float) -> Iterator[Itera
         objective = replace(objective, most_dense=_MOST_DENSE_WITH_FEW_ROWS)
     best: tuple[Point, Stop] | None = None
     has_begun = False
+    may_wander = objective.nonlinear is not None or objective.loss_start is not None
+    is_one_of_several = may_wander and not objective.is_layered
     for point, projects in _attempts(objective, start):
         if not point.is_finite:
             continue
@@ -40,14 +43,14 @@ def auto(objective: Objective, start: Array, tolerance: float) -> Iterator[Itera
             yield point.theta, point.loss, True, None
         steps, stop = local_minimum(objective, point, tolerance, projects), Stop(Reason.STALLED)
         try:
-            is_one_of_several = objective.nonlinear is not None and not objective.is_layered
             for _ in range(STEPS_AN_ATTEMPT if is_one_of_several else 10**9):
                 point = next(steps)
                 yield point.theta, point.loss, True, None
         except StopIteration as end:
             point, stop = end.value
         is_final = stop.reason in (Reason.CONVERGED, Reason.RUNS_OFF)
-        if best is None or point.loss < best[0].loss + is_final * _SAME_LOSS * abs(point.loss):
+        favoured = point._replace(loss=point.loss - is_final * _SAME_LOSS * abs(point.loss))
+        if best is None or rank(objective, favoured) < rank(objective, best[0]):
             best = point, stop
             if is_final:
                 break
@@ -124,9 +127,10 @@ def local_minimum(
         if stop.reason is Reason.STALLED and _is_at_an_edge(objective, point, curvature):
             edge, inner, end = yield from barrier_path(objective, start, tolerance)
             if inner and end.reason is Reason.CONVERGED:
-                return edge, identifiability(
-                    objective, edge, objective.least_squares().curvature(edge)
-                )
+                stop = identifiability(objective, edge, objective.least_squares().curvature(edge))
+                return edge, stop._replace(is_on_edge=True)
+        if stop.reason is Reason.STALLED:
+            return point, limit_reached(objective, point, curvature) or stop
         if stop.reason is not Reason.CONVERGED:
             return point, stop
         lower = None if objective.is_convex else escape_saddle(objective, point, curvature)
@@ -135,7 +139,8 @@ def local_minimum(
         yield (point := lower)
     if objective.data and objective.is_quadratic and isinstance(curvature, DenseCurvature):
         point = refined(objective, point, curvature)
-    return point, identifiability(objective, point, curvature)
+    limit = limit_reached(objective, point, curvature)
+    return point, limit or identifiability(objective, point, curvature)
 
 
 def _is_at_an_edge(objective: Objective, point: Point, curvature: Curvature) -> bool:

@@ -59,6 +59,11 @@ def full_newton(objective: Objective, start: Array, settings: Settings) -> Itera
                 stop = Stop(Reason.DIVERGED)
             elif stop.reason is Reason.EPOCHS:
                 stop = Stop(Reason.SINGULAR if step is None else Reason.SADDLE)
+        has_run_away = point.loss > test.start.loss and not settings.has_fixed_epochs
+        if stop is not None and stop.reason is Reason.EPOCHS and has_run_away:
+            stop = Stop(
+                Reason.DIVERGED
+            )  # a loss that grows as a log never reaches the loop's ceiling
         yield point.theta, point.loss, True, stop
 
 

@@ -31,11 +31,15 @@ class Reason(Enum):
     SADDLE = "at a saddle or a maximum"
     SINGULAR = "has a singular Hessian"
     RUNS_OFF = "has no finite minimum"
+    LIMIT = "levels off towards a limit"
+    COLLAPSED = "has a scale that shrinks to nothing"
+    ROUNDING = "lost in rounding"
 
 
 class Stop(NamedTuple):
     reason: Reason
     entries: Sequence[int] = ()  # the parameters to name: the collinear, flat or growing ones
+    is_on_edge: bool = False  # of where the loss is defined
 
 
 # θ, the loss there, whether an epoch ends here, and why the rule stops, if it does.

@@ -103,7 +103,10 @@ def smooth_descent(
     Gauss and Newton's curvature leaves out the bend of the core itself. Where that is most of it,
     the stand-in promises a decrease even at the minimum.
     """
-    ending = yield from newton(objective, point, tolerance, _search_for(objective, projects))
+    steps = newton(objective, point, tolerance, _search_for(objective, projects))
+    if objective.data and objective.data.term_sizes and objective.size <= objective.most_dense:
+        steps = _with_hessian_if_slow(steps, objective, tolerance)
+    ending = yield from steps
     point, _, stop = ending
     may_bend = objective.nonlinear is not None and objective.size <= objective.most_dense
     if stop.reason is not Reason.STALLED or not may_bend:
@@ -113,6 +116,17 @@ def smooth_descent(
     if second and second[2].reason is Reason.CONVERGED and _is_definite(objective, second[0]):
         return second
     return ending
+
+
+def _with_hessian_if_slow(steps: Descent, objective: Objective, tolerance: float) -> Descent:
+    """The stand-in flips each row that bends down, so it crawls along a ridge of two shapes."""
+    try:
+        for _ in range(_PLAIN_STEPS):
+            yield (point := next(steps))
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+    exact = replace(objective, uses_hessian=True)
+    return (yield from newton(exact, point, tolerance, _search_for(exact, projects=False)))
 
 
 def _is_definite(objective: Objective, point: Point) -> bool:

@@ -14,7 +14,7 @@ from symgd.descent.curvature import COLLINEAR, Curvature, DenseCurvature, Implic
 from symgd.descent.gram import gram_diagonal, gram_of, gram_times
 from symgd.descent.penalty import Penalty
 from symgd.descent.region import Region
-from symgd.descent.row_model import LEAST_SECANT_WEIGHT, RowModel
+from symgd.descent.row_model import LEAST_SECANT_WEIGHT, RowFunction, RowModel
 from symgd.descent.rows import Array, MappedStore, MemoryStore, Rows, Store, sample
 
 MAX_DENSE = 4000  # parameters, above which no n×n matrix is made
@@ -22,6 +22,8 @@ _LARGE_CELLS = 200_000
 _SAFE_RANGE = 1e290  # past this, or its reciprocal, sums and inverses may leave floating point
 _EXTREME_UNIT = 1e200  # brings any such slope back into range
 _SATURATED = 10  # a saturated row's loss is a difference of terms at least this large
+_ROUNDING_ROWS = 200  # that are enough to estimate the loss's rounding error
+_NO_DIGITS = 0.01  # a loss with a larger relative rounding error counts as undefined
 EPSILON = float(np.finfo(float).eps)
 
 
@@ -47,6 +49,8 @@ class Data:
     # Raises if the rows hold NaN or infinity. Looking takes a pass, so it waits for a symptom.
     verify: Callable[[], object] | None = None
     noise: Array | float = COLLINEAR  # the relative rounding error that each column may have
+    term_sizes: RowFunction | None = None  # of a log-density: a row's loss if nothing cancelled
+    is_mixture: bool = False  # whether the density is a weighted sum of others
 
     @property
     def is_sparse(self) -> bool:
@@ -60,6 +64,28 @@ class Data:
     def natural_loss(self) -> float:
         """A log-likelihood's own unit: about 1 a row, or less for tiny targets."""
         return abs(self.scale) * self.count * min(1.0, math.sqrt(self.target_moment(0, 2)) or 1.0)
+
+    @property
+    def row_unit(self) -> float:
+        """What a unit of one row's log-density adds to the loss."""
+        return abs(self.scale) * self.count / self.store.length
+
+    @cached_property
+    def _few_rows(self) -> Rows:
+        return sample(self.store, _ROUNDING_ROWS)
+
+    @cached_property
+    def target_spread(self) -> float:
+        return math.sqrt(self.target_moment(self.target_moment(0, 1), 2)) or 1.0
+
+    def rounding(self, theta: Array) -> float:
+        """The error from terms that cancel, as log Γ(y + r) and log Γ(r) do when r is large."""
+        if self.term_sizes is None:
+            return 0.0
+        rows = self._few_rows
+        (sizes,) = self.model.apply(self.term_sizes, rows, theta)
+        sizes = sizes * (np.ones(rows.length) if rows.weights is None else rows.weights)
+        return EPSILON * abs(self.scale) * float(sizes.sum()) * self.store.length / rows.length
 
     def target_moment(self, centre: float, power: int) -> float:
         """The weighted mean of (y − centre)^power."""
@@ -153,6 +179,14 @@ class Objective:
         return self.is_standard and self.is_convex and not self.has_kinks
 
     def evaluate(self, theta: Array) -> Point:
+        """The loss is NaN where it has no digits, so that no search can prefer such a point."""
+        point, data = self.computed(theta), self.data
+        if data is None or data.term_sizes is None:
+            return point
+        size = abs(point.loss) + data.row_unit * data.store.length
+        return point._replace(loss=math.nan) if data.rounding(theta) > _NO_DIGITS * size else point
+
+    def computed(self, theta: Array) -> Point:
         if self.data is None:
             return self._penalised(theta, 0.0, np.zeros(self.size), 1)
         loss, gradient = self.data.store.reduce(partial(self.data.model.loss_and_gradient, theta))
@@ -218,7 +252,8 @@ class Objective:
             cancelling += size  # the terms of a log-density may add up to nearly nothing
         if self.data is None:
             cancelling += self.penalty.magnitude(point.theta, self.constants)
-        return 8 * EPSILON * (loss + cancelling) + 16 * floor, floor
+        rounding = self.data.rounding(point.theta) if self.data else 0.0
+        return 8 * EPSILON * (loss + cancelling) + 16 * floor + rounding, floor
 
     def curvature(self, point: Point, secant_weight: float = LEAST_SECANT_WEIGHT) -> Curvature:
         """A stand-in for the Hessian: never negative, and exact for a linear convex model."""
@@ -356,7 +391,9 @@ class Objective:
         nonlinear = np.ones(self.size, bool) if self.has_link else self.nonlinear
         if self.loss_start is not None:
             region = region.holding(~np.isnan(self.loss_start), self.loss_start)
-        data = replace(self.data, model=model, factor=1.0, is_mean=True)
+        data = replace(
+            self.data, model=model, factor=1.0, is_mean=True, term_sizes=None, is_mixture=False
+        )
         return Objective(data, Penalty(), region, self.constants, nonlinear, self.most_dense)
 
     def sampled(self, count: int) -> Objective:

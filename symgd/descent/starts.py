@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import combinations, islice, pairwise
 
 import numpy as np
 
 from symgd.descent.frequencies import Frequencies
 from symgd.descent.guesses import guesses, magnitude_scan
+from symgd.descent.limits import rank
+from symgd.descent.mixtures import mixture_guesses
 from symgd.descent.newton import short_run
 from symgd.descent.objective import Objective, Point
 from symgd.descent.rows import Array, sample
@@ -24,6 +27,7 @@ _SUBSETS = 100  # finds one free of outliers if they are a third of the rows, wi
 _FEWEST_REDRAWN = 3  # unknown parameters
 _FENCE = 3.5  # interquartile ranges from the middle: Tukey's outer fence
 _FINALISTS = 5
+_MIXTURE_DRAWS, _MIXTURE_FINALISTS = 300, 10
 _SCALES = tuple(10.0**power for power in range(-30, 31))
 _SHAPES = (0.0, 0.5, -0.5, *(sign * 2.0**power for power in range(6) for sign in (1, -1)))
 _TIE = 1e-6  # relative, between the losses after short runs
@@ -49,9 +53,15 @@ def searched(objective: Objective, start: Array) -> list[Array]:
         # Such as a probability above 1. Predictions near the mean target are safe.
         inside = _least_squares_starts(pilot.with_shrunk_targets(1.0), start)
         points = _finite(map(pilot.evaluate, inside))
+    finalists = points[:_FINALISTS]
+    assert pilot.data is not None
+    if pilot.data.is_mixture and thetas:
+        draws = islice(mixture_guesses(pilot, start, thetas), _MIXTURE_DRAWS)
+        finalists = [*points[:2], *_finite(map(pilot.evaluate, draws))[:_MIXTURE_FINALISTS]]
+        points = _finite(finalists)
     if not pilot.has_kinks:
-        points = _finite(_short_run(pilot, point) for point in points[:_FINALISTS])
-    return [point.theta for point in points]
+        points = _finite(_short_run(pilot, point) for point in finalists)
+    return [point.theta for point in sorted(points, key=partial(rank, pilot))]
 
 
 def scanned_loss_start(objective: Objective, start: Array, is_missing: Array) -> Array:
@@ -60,11 +70,14 @@ def scanned_loss_start(objective: Objective, start: Array, is_missing: Array) ->
     pilot, is_own = objective.sampled(_SAMPLE_ROWS), ~np.isnan(objective.loss_start)
     fits = [] if objective.is_layered else _least_squares_starts(objective, start)
     theta = objective.with_loss_start(fits[0] if fits else objective.filled(start))
+    is_mixture = objective.data is not None and objective.data.is_mixture
     for entry in np.flatnonzero(is_own & is_missing).tolist() * 2:
         values = _SCALES if pilot.region.lower[entry] > 0 else _SHAPES
+        if is_mixture and np.isfinite(pilot.region.upper[entry] - pilot.region.lower[entry]):
+            continue  # a weight would go to whichever component happens to start better
         trials = np.where(np.arange(pilot.size) == entry, np.array(values)[:, None], theta)
         points = _finite(pilot.evaluate(pilot.region.clip(trial)) for trial in trials)
-        theta = points[0].theta if points else theta
+        theta = min(points, key=partial(rank, pilot)).theta if points else theta
     return np.where(is_own, theta, np.nan)
 
 
@@ -138,12 +151,12 @@ def _least_squares_starts(objective: Objective, start: Array) -> list[Array]:
         p.loss for p in finalists
     )
 
-    def rank(point: Point) -> tuple[float, ...]:
+    def preference(point: Point) -> tuple[float, ...]:
         # Of fits that the rows cannot tell apart, such as aliases, take the plainest.
         plainness = frequencies.plainness(point.theta, is_linear)
         return max(point.loss, tie), *plainness, float(np.abs(point.theta).sum())
 
-    return [point.theta for point in sorted(ends, key=rank)]
+    return [point.theta for point in sorted(ends, key=preference)]
 
 
 def rescaled_starts(objective: Objective) -> list[Array]:

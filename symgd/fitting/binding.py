@@ -70,6 +70,15 @@ def _free_shifts(model: RowModel, penalty: Penalty, region: Region) -> tuple[Arr
     return tuple(groups for groups in free if len(groups))
 
 
+def _loss_start(region: Region) -> Array:
+    """1 for a scale and 0 for the rest, but off the ends of a range such as a weight's."""
+    start = region.clip(np.where(region.lower > 0, 1.0, 0.0))
+    width = region.upper - region.lower
+    at_an_end = np.isfinite(width) & ((start == region.lower) | (start == region.upper))
+    start[at_an_end] = region.lower[at_an_end] + width[at_an_end] / 4
+    return start
+
+
 class Bound:
     """The loss and its gradient as functions of one flat vector, in the order of `model.params`.
 
@@ -115,17 +124,18 @@ class Bound:
         penalty, l1 = compiled.penalty.bind(self.parameters.entries, model.size, model.constants)
         if l1 is not None and (l1 < 0).any():
             raise SymgdError("The penalty rewards large parameters. Make its constant 0 or more.")
-        region = self.parameters.region(fixed, bounds, l1, compiled.least_values)
+        region = self.parameters.region(fixed, bounds, l1, compiled.domain.ranges)
         if model.shifts:
             model = model._replace(shifts=_free_shifts(model, penalty, region))
 
         # Partitions are looked through as they are read.
         verify = partial(select, data, source.request, missing=missing) if self.selection else None
         self.data = Data(model, store, compiled.factor, spec.loss.is_mean, count, verify)
+        self.data.term_sizes = compiled.domain.term_sizes
+        self.data.is_mixture = of_the_loss is not None and bool(compiled.loss.weights)
         self.objective = Objective(self.data, penalty, region, model.constants, nonlinear)
         if of_the_loss is not None:
-            defaults = region.clip(np.where(region.lower > 0, 1.0, 0.0))
-            self.objective.loss_start = np.where(of_the_loss, defaults, np.nan)
+            self.objective.loss_start = np.where(of_the_loss, _loss_start(region), np.nan)
         if isinstance(store, MemoryStore) and store.rows.is_sparse:
             self.objective.most_dense = _MOST_DENSE_IF_SPARSE
 
@@ -152,7 +162,7 @@ class Bound:
             for j in np.flatnonzero(np.isnan(theta)):
                 raise SymgdError(f"θ has no value for {self.labels[j]}. Give all the parameters.")
         with np.errstate(all="ignore"):
-            return self.objective.evaluate(theta)
+            return self.objective.computed(theta)
 
     def loss(self, theta: Any) -> float:
         return self._evaluate(theta).loss

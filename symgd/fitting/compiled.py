@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from sympy import Expr
 
-from symgd.calculus.losses import least_values, properties_of
+from symgd.calculus.losses import Range, properties_of, ranges_of
 from symgd.calculus.objective import objective_of, refusal
 from symgd.calculus.penalty import pieces_of
 from symgd.calculus.program import symbols
 from symgd.calculus.stable import SOFTNESS
 from symgd.codegen.functions import DerivedFunctions, DerivedPenalty
+from symgd.descent.row_model import RowFunction
 from symgd.errors import SymgdError
 from symgd.fitting.arrangement import Arrangement, arrange
 from symgd.fitting.axes import axis_labels
@@ -20,6 +22,13 @@ from symgd.fitting.inputs import Inputs
 from symgd.fitting.likelihood import Likelihood, likelihood_of
 from symgd.language import ROW_COUNT, TARGET, Specification
 from symgd.tables import Layout
+
+
+class Domain(NamedTuple):
+    """Where the loss has a meaning, and what tells where it has digits."""
+
+    ranges: dict[str, Range]
+    term_sizes: RowFunction | None
 
 
 class CompiledModel:
@@ -54,7 +63,9 @@ class CompiledModel:
     def fault(self) -> str | None:
         """Why this model can be bound but not fitted."""
         objective = self.objective
-        if self.loss.is_binary and not (objective.has_link or objective.nonlinear_parameters):
+        # With no features there is one prediction, which the loss itself keeps from 0 to 1.
+        is_line = self.spec.features and not (objective.has_link or objective.nonlinear_parameters)
+        if self.loss.is_binary and is_line:
             return (
                 "This loss needs a probability, but the formula can predict any number. "
                 "Put sigmoid(...) around its right side."
@@ -66,8 +77,13 @@ class CompiledModel:
         return likelihood_of(self.spec, self.loss)
 
     @cached_property
-    def least_values(self) -> dict[str, float]:
-        return least_values(self.spec)
+    def domain(self) -> Domain:
+        ranges, sizes = ranges_of(self.spec), self.objective.term_sizes
+        if sizes is None:
+            return Domain(ranges, None)
+        as_prediction = replace(self.objective, link=sizes)
+        functions = DerivedFunctions(as_prediction, self._columns, self._constants)
+        return Domain(ranges, functions.prediction)
 
     @cached_property
     def coding(self) -> str:

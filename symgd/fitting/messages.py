@@ -12,6 +12,11 @@ from symgd.descent.objective import Objective
 from symgd.descent.settings import Settings
 from symgd.text import counted, listed
 
+_ON_THE_EDGE = (
+    " It is on the edge of where the loss is defined, such as a probability of 0 or 1, so the "
+    "slope there is not zero."
+)
+
 
 def ending(
     run: Run, objective: Objective, settings: Settings, labels: Sequence[str], goal: str
@@ -20,7 +25,8 @@ def ending(
     reason, epochs = run.stop.reason, counted(run.epochs, "epoch")
     if reason is Reason.CONVERGED:
         where = f"the {goal}" if objective.is_convex else f"a local {goal}"
-        return f"Converged to {where} in {epochs}.{_active_bounds(run, objective, labels)}"
+        edge = _ON_THE_EDGE if run.stop.is_on_edge else ""
+        return f"Converged to {where} in {epochs}.{edge}{_active_bounds(run, objective, labels)}"
     names = listed([labels[j] for j in run.stop.entries] or labels)
     if objective.is_layered and reason in (Reason.EPOCHS, Reason.STALLED):
         advice = "allow more epochs" if reason is Reason.EPOCHS else "try another seed"
@@ -54,6 +60,13 @@ def ending(
         "Add bounds.",
         Reason.FLAT: f"Not converged: the loss is flat here, and has no slope in {names} to point "
         "the way. Give another start, or simplify the formula.",
+        Reason.LIMIT: f"Not converged: the loss levels off in {names} instead of rising again, so "
+        f"it has no {goal}. A simpler likelihood, which this one tends to, fits as well. Use that, "
+        f"or give {names} bounds.",
+        Reason.COLLAPSED: f"Not converged: the likelihood grows without limit as {names} shrinks "
+        "and one component closes in on a few rows. Give it a lower bound, or another start.",
+        Reason.ROUNDING: "Not converged: large terms of the loss cancel here, and leave too few "
+        f"digits to find the {goal}. Use a likelihood that suits numbers this large, or bounds.",
         Reason.NOISE: f"Not converged: after {epochs} the iterates have only settled into noise "
         f"around the {goal}. Lower the learning rate, or leave it out for symgd to pick.",
         Reason.SADDLE: f"Not converged: Newton's steps seek any point with no slope, and this one "

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from symgd.calculus.losses import Range
 from symgd.descent.region import Region
 from symgd.errors import SymgdError
 from symgd.language.from_sympy import name_of
@@ -99,14 +100,14 @@ class Parameters:
         return theta
 
     def region(
-        self, fixed: Any, bounds: Any, l1: Array | None, least: Mapping[str, float] | None = None
+        self, fixed: Any, bounds: Any, l1: Array | None, ranges: Mapping[str, Range] | None = None
     ) -> Region:
-        """`least` has the values that some parameters must stay above, whatever their bounds."""
+        """`ranges` has the values that some parameters must stay between, whatever their bounds."""
         for argument, given in (("fixed", fixed), ("bounds", bounds)):
             if not (given is None or isinstance(given, Mapping)):
                 example = "{'b': 0}" if argument == "fixed" else "{'w': (0, None)}"
                 raise SymgdError(f"{argument} must be a dict by name, such as {example}.")
-        if not (fixed or bounds or least):
+        if not (fixed or bounds or ranges):
             return Region(self.size, l1=l1)
         lows, highs = {}, {}
         for key, pair in (bounds or {}).items():
@@ -116,10 +117,11 @@ class Parameters:
             highs[key] = np.inf if pair[1] is None else pair[1]
         lower, upper = self.pack(lows, "bounds", -np.inf), self.pack(highs, "bounds", np.inf)
         held = self.pack(fixed, "fixed")
-        for name, value in (least or {}).items():
+        for name, (low, high, is_scale) in (ranges or {}).items():
             entries = self.entries[name]
-            floor = np.where(held[entries] > 0, _SMALLEST_SCALE, max(value, _SMALLEST_SCALE))
-            lower[entries] = np.maximum(lower[entries], floor)
+            floor = np.where(held[entries] > 0, _SMALLEST_SCALE, max(low, _SMALLEST_SCALE))
+            lower[entries] = np.maximum(lower[entries], floor if is_scale else low)
+            upper[entries] = np.minimum(upper[entries], high)
         for j in np.flatnonzero((lower > upper) | (held < lower) | (held > upper)):
             fault = (
                 "are reversed" if lower[j] > upper[j] else f"exclude its fixed value, {held[j]:g}"

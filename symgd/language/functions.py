@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import sympy
 from sympy import Expr
+from sympy.core.operations import LatticeOp
 
 
 class Defined(sympy.Function):
@@ -77,6 +78,29 @@ log_normal_cdf: Any = defined(
     lambda u: sympy.log(normal_cdf(u)),
     lambda u: sympy.exp(-(u**2) / 2 - log_normal_cdf(u)) / sympy.sqrt(2 * sympy.pi),
 )
+capped_exp: Any = defined("capped_exp", sympy.exp, lambda u: capped_exp(u), is_positive=True)
+nonnegative = defined("nonnegative", lambda u: u, is_real=True)  # undefined below 0
+
+
+class floored_log(Defined):
+    """log(u), but finite at 0, so that the log of u^b is right there: 0^0 is 1."""
+
+    definition = sympy.log
+
+    @classmethod
+    def eval(cls, argument: Expr) -> Expr | None:
+        is_plain = isinstance(argument, sympy.exp) or (argument.is_number and argument != 0)
+        return sympy.log(argument) if is_plain else None
+
+
+class held_max(Expr, LatticeOp):
+    """The largest argument, as a shift that cancels. So it has neither a slope nor a kink."""
+
+    zero, identity = sympy.oo, -sympy.oo
+    is_real = True
+
+    def _eval_derivative(self, variable: Expr) -> Expr:
+        return sympy.S.Zero
 
 
 class softmax(sympy.Function):
@@ -146,6 +170,11 @@ TABLE = (
     Row("", digamma, "special.digamma({0})", r"\psi", "ψ"),
     Row("", trigamma, "special.zeta(2, {0})", r"\psi'", "ψ′"),
     Row("", log_normal_cdf, "special.log_ndtr({0})", r"\log \Phi", "log Φ"),
+    # Only a term with a coefficient of 0 reaches the cap, which keeps 0·∞ out of it and its slopes.
+    Row("", capped_exp, "np.exp(np.minimum({0}, 300))"),
+    Row("", floored_log, "(np.log({0} + ({0} == 0)) - 1e30*({0} == 0))"),
+    Row("", held_max, "np.maximum({0}, {1})"),
+    Row("", nonnegative, "np.where({0} < 0, np.nan, {0})"),
     # Exact near 0, and a straight line to within rounding beyond 20.
     Row(
         "",

@@ -84,8 +84,8 @@ class Backpropagation(Statement):
                 steps.append(
                     Map(name, mul(*factors_of(self.factor), substituted(step.value, names)))
                 )
-            elif (value := substituted(step.value, names)) != name:
-                steps += [Map(name, value)] * name.is_Symbol
+            elif (value := substituted(step.value, names)) != name and name.is_Symbol:
+                steps.append(Map(name, value))
         shapes = {names.get(name, name): axes for name, axes in program.shapes.items()}
         return replace(program, steps=tuple(steps), shapes=shapes)
 
@@ -132,7 +132,8 @@ class Backpropagation(Statement):
             if found.slopes[name] not in self.program.step_of and found.slopes[name].is_Dummy:
                 written[found.slopes[name]] = self.slopes[name]
             # A parameter's slope is whole only once its terms are added to it.
-            chains += [chain] * (len(self.uses(name)) < 2)
+            if len(self.uses(name)) < 2:
+                chains.append(chain)
         return chains
 
     def _chain(self, name: Expr, paths: list[Path]) -> Chain:
@@ -212,12 +213,13 @@ class Backpropagation(Statement):
         """Each term that has the parameter, after the name that it adds to."""
         sums = self.program.contractions
         found = [(s.name, term) for s in sums for term in s.terms if term.parameter == parameter]
-        is_bare = parameter in self.program.bare_parameters
-        return found + [(parameter, Term(parameter, S.One))] * is_bare
+        if parameter in self.program.bare_parameters:
+            found.append((parameter, Term(parameter, S.One)))
+        return found
 
     def of_parameter(self, parameter: Expr) -> Chain:
         """The objective's derivative: over its terms, a slope times what the parameter weighs."""
-        assert self.backward
+        _ = self.backward  # which names the slopes
         uses, penalty = self.uses(parameter), self._penalty_slope(parameter)
         pending = S.Zero if penalty == 0 else Pending(self.penalty, parameter)
         by_value = []

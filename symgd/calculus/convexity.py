@@ -9,14 +9,14 @@ from sympy import Expr
 
 from symgd.calculus.slopes import derivative
 from symgd.language import evaluated, sigmoid
-from symgd.language.functions import log_normal_cdf
+from symgd.language.functions import log_normal_cdf, relu
 
-KINKS = (sympy.Abs, sympy.Max, sympy.Min, sympy.sign)
+KINKS = (sympy.Abs, sympy.Max, sympy.Min, sympy.sign, relu)
 
 
 def is_convex(function: Expr, variable: Expr, signs: Mapping[Expr, Expr]) -> bool:
     """Whether a function of one variable is convex. `signs` swaps in symbols of known sign."""
-    function = evaluated(function).xreplace(signs)
+    function = evaluated(function).replace(relu, relu.definition).xreplace(signs)
     if isinstance(function, sympy.Piecewise):  # the Huber loss, whose cases join smoothly
         return is_nonnegative(derivative(derivative(function, variable), variable))
     if _has_pole(function, variable):

@@ -12,6 +12,7 @@ from sympy import Expr, S
 
 from symgd.calculus.densities import components
 from symgd.calculus.slopes import derivative
+from symgd.calculus.stable import in_natural_logs
 from symgd.language import PREDICTION, TARGET, Specification, evaluated
 from symgd.language.expressions import symbol
 from symgd.language.functions import floored_log, gammaln
@@ -155,7 +156,7 @@ def properties_of(spec: Specification) -> LossProperties:
 
 @lru_cache(maxsize=64)
 def _properties(factor: Expr, term: Expr) -> LossProperties:
-    return LossProperties(evaluated(factor) * evaluated(term))
+    return LossProperties(evaluated(factor) * in_natural_logs(evaluated(term), PREDICTION))
 
 
 def ranges_of(spec: Specification) -> dict[str, Range]:

@@ -22,7 +22,13 @@ from symgd.calculus.losses import LossProperties, properties_of
 from symgd.calculus.program import ROW_LOSS, Contraction, LogSumExp, Map, Program, Term
 from symgd.calculus.reverse import Gradient, gradient
 from symgd.calculus.slopes import derivative
-from symgd.calculus.stable import defined_at_zero_base, defined_where_level, smoothed, stabilised
+from symgd.calculus.stable import (
+    defined_at_zero_base,
+    defined_where_level,
+    in_natural_logs,
+    smoothed,
+    stabilised,
+)
 from symgd.errors import SymgdError
 from symgd.language import PREDICTION, TARGET, Specification, Total, evaluated, sigmoid, softmax
 from symgd.language.expressions import symbol
@@ -284,7 +290,7 @@ def objective_of(spec: Specification) -> SymbolicObjective:
             "into sums such as w1*x1 + w2*x2. Use fewer nonlinear terms."
         )
     assert isinstance(loss, Map)
-    term = loss.value.args[0] if spec.output_axis else loss.value
+    term = in_natural_logs(loss.value.args[0] if spec.output_axis else loss.value, PREDICTION)
     properties = properties_of(spec)
     link, core = _split_link(forward, term, properties)
     if not core.is_Symbol or core not in forward.varying:

@@ -57,6 +57,11 @@ class Piece:
         )
         return bool(whole.is_polynomial(*symbols)) and _degree(whole, set(symbols)) <= 2
 
+    def vanishes_without(self, constants: Collection[sympy.Expr]) -> bool:
+        """Whether it is zero everywhere when these constants are."""
+        whole = self.outer.xreplace({t.symbol: t.symbol * t.summand for t in self.tallies})
+        return bool(whole.xreplace(dict.fromkeys(constants, sympy.S.Zero)) == 0)
+
     def smooth(self) -> Piece:
         """This piece with its kinks rounded off."""
         tallies = tuple(

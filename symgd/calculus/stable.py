@@ -10,6 +10,9 @@ from symgd.language.functions import (
     factorial,
     gamma,
     gammaln,
+    log1p,
+    log2,
+    log10,
     log_cosh,
     log_normal_cdf,
     normal_cdf,
@@ -88,6 +91,12 @@ def _stable_product(*factors: sympy.Expr) -> sympy.Expr:
 
 
 @lru_cache(maxsize=256)
+def in_natural_logs(loss: sympy.Expr, prediction: sympy.Expr) -> sympy.Expr:
+    """With log₂ h and log1p(−h) through log, the one form that the rewrites know."""
+    calls = (call for call in loss.atoms(log1p, log2, log10) if call.has(prediction))
+    return loss.xreplace({call: type(call).definition(*call.args) for call in calls})
+
+
 def stabilised(expression: sympy.Expr) -> sympy.Expr:
     """The same function through sigmoid and softplus, which neither overflow nor give NaN."""
     expression = expression.replace(relu, relu.definition).replace(sympy.Pow, _stable_power)

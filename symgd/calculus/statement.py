@@ -155,11 +155,11 @@ class Statement:
 class IndexStatement(Statement):
     """The model in sums over rows and entries."""
 
-    def __init__(self, spec: Specification, gathers_runs: bool = True):
+    def __init__(self, spec: Specification):
         super().__init__(spec)
         self.runs = Runs(self.parameters, self.by_row, self.inner, self.letters)
         written = [self.hypothesis, spec.penalty]
-        written = self.runs.gathered(*written) if gathers_runs else written
+        written = self.runs.gathered(*written)
         hypothesis, penalty = map(self.indexed, written)
         self.definitions[self.prediction] = hypothesis = self.with_names(hypothesis)
         self.is_inline = (

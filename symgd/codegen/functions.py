@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -198,6 +199,7 @@ class DerivedPenalty:
         ]
         rest = [piece for piece, weight in weights if weight is None or weight.is_negative]
         smooth = [piece.smooth() for piece in rest]
+        self._symbolic = rest
         self._pieces = list(map(self._lambdified, rest))
         self._smooth = list(map(self._lambdified, smooth)) if smooth != rest else None
         self._is_quadratic = all(piece.is_quadratic for piece in rest)
@@ -221,10 +223,13 @@ class DerivedPenalty:
         def indices(names: Sequence[str]) -> np.ndarray:
             return np.concatenate([np.arange(entries[n].start, entries[n].stop) for n in names])
 
+        zeros = [name for name, value in zip(self._constants, constants, strict=False) if not value]
+        is_kept = [not (zeros and piece.vanishes_without(zeros)) for piece in self._symbolic]
+
         def placed(pieces: Sequence[Any]) -> tuple[PenaltyPiece, ...]:
             return tuple(
                 PenaltyPiece(outer, tuple((summand, indices(names)) for summand, names in tallies))
-                for outer, tallies in pieces
+                for outer, tallies in compress(pieces, is_kept)
             )
 
         l1 = np.zeros(size) if self._l1 else None

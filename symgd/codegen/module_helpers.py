@@ -8,7 +8,7 @@ HELPERS = {
 def _indicators(levels, data, *place):
     """One column of zeros and ones for each level. A number is the same level as 5 or 5.0."""
     values = np.atleast_1d(np.asarray(_named(data, *place), dtype=object))
-    labels = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() for v in values]
+    labels = [_label(value) for value in values]
     for label in set(labels).difference(levels):
         raise ValueError(f"{place[0]} has the level {label!r}, which is not one of {levels}")
     return np.array(labels, dtype=str)[:, None] == np.array(levels)
@@ -30,12 +30,18 @@ def _finite(data, *place):
 def _named(data, name, within=None):
     """A column by its name, in the data or in a frame that the data holds."""
     names = data.keys() if hasattr(data, "keys") else getattr(data, "columns", ())
-    found = {str(key).strip(): key for key in getattr(data, "column_names", names)}
-    if name in found:
-        return data[found[name]]
+    found = {_label(key): key for key in getattr(data, "column_names", names)}
+    if _label(name) in found:
+        return data[found[_label(name)]]
     if within in found:
         return _named(data[within], name)
     raise ValueError(f"the data has no column called {name!r}: pass a dict or a data frame with it")
+''',
+    "_label": '''
+def _label(cell):
+    """A cell or a name as text, the same however it was stored or padded."""
+    text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    return " ".join(unicodedata.normalize("NFC", text).split())
 ''',
     "_sigmoid": '''
 def _sigmoid(z):
@@ -170,5 +176,6 @@ def with_helpers(docstring: str, functions: str) -> str:
     for name, helper in HELPERS.items():
         if f"{name}(" in source and re.search(rf"\b{name}\(", source):
             source += f"\n{helper}"
-    imports = "import math\n\n" * ("(math." in source) + "import numpy as np"
+    standard = [f"import {name}\n" for name in ("math", "unicodedata") if f"({name}." in source]
+    imports = "\n".join(filter(None, ["".join(standard), "import numpy as np"]))
     return f"{docstring}\n\n{imports}\n\n\n{source}"

@@ -159,6 +159,8 @@ def _minimum_with_kinks(objective: Objective, point: Point) -> Steps:
     if stop.reason is not Reason.CONVERGED or curvature is None:
         return point, stop
     if objective.data is not None:
-        return point, identifiability(objective, point, objective.least_squares().curvature(point))
+        # A kinked loss has no curvature to tell by, but the penalty's still settles parameters.
+        squared = replace(objective.least_squares(), penalty=objective.penalty)
+        return point, identifiability(objective, point, squared.curvature(point))
     lower = escape_saddle(objective, point, curvature)
     return (yield from _minimum_with_kinks(objective, lower)) if lower else (point, stop)

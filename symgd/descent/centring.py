@@ -100,10 +100,7 @@ def _target_level(objective: Objective) -> float:
 
 def _is_unconstrained(objective: Objective, entries: slice) -> bool:
     """Whether no bound or penalty depends on these parameters."""
-    is_penalised = objective.region.l1 != 0
-    for piece in objective.penalty.pieces:
-        for _, penalised in piece.tallies:
-            is_penalised[penalised] = True
+    is_penalised = objective.penalty.reaches(objective.size) | (objective.region.l1 != 0)
     return not (is_penalised[entries].any() or objective.is_bounded(entries))
 
 

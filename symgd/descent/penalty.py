@@ -29,6 +29,14 @@ class Penalty(NamedTuple):
     )
     is_quadratic: bool = True  # and convex
 
+    def reaches(self, size: int) -> Array:
+        """Marks the parameters that it depends on."""
+        marks = np.zeros(size, bool)
+        for piece in self.pieces:
+            for _, entries in piece.tallies:
+                marks[entries] = True
+        return marks
+
     def _expanded(self, theta: Array, constants: tuple[float, ...]) -> Any:
         for outer, tallies in self.pieces:
             parts = [

@@ -105,7 +105,8 @@ def identifiability(objective: Objective, point: Point, curvature: Curvature) ->
         return shape
 
     here = shape_at(point.theta)
-    rank, flat, collinear = here.whitener(free).shape[1], collinear, here.collinear(free).tolist()
+    rank, flat = here.whitener(free).shape[1], collinear
+    collinear = [entry for entry in here.collinear(free).tolist() if entry in flat]
     if len(collinear) < len(flat) and not objective.is_convex and objective.nonlinear is None:
         # The predictions move but the loss does not, as where a bounded loss has saturated.
         return Stop(Reason.FLAT, flat)

@@ -37,6 +37,11 @@ def axis_labels(spec: Specification, layout: Layout) -> dict[str, list[str]]:
                 "columns. Make its limits, or the columns, match."
             )
         other, earlier = found.setdefault(axis, (name, entries))
+        if len(earlier) != len(entries) and other == name:
+            raise SymgdError(
+                f"sizes gives '{name}' {len(entries)} entries, but the data has {len(earlier)}. "
+                "Make them agree."
+            )
         if len(earlier) != len(entries):
             raise SymgdError(
                 f"The formula needs '{other}' and '{name}' to be equally long, but they have "

@@ -63,9 +63,8 @@ def _read(compiled: CompiledModel, data: Any, request: Request, missing: str) ->
 
 def _free_shifts(model: RowModel, penalty: Penalty, region: Region) -> tuple[Array, ...]:
     """Those of softmax's shifts that no penalty or bound has a view on."""
-    anywhere = np.linspace(0.3, 0.7, model.size)
-    is_held = penalty.value_and_gradient(anywhere, model.constants)[1] != 0
-    is_held |= (region.l1 != 0) | np.isfinite(region.lower) | np.isfinite(region.upper)
+    is_held = penalty.reaches(model.size) | (region.l1 != 0)
+    is_held |= np.isfinite(region.lower) | np.isfinite(region.upper)
     free = (groups[~is_held[groups].any(axis=1)] for groups in model.shifts)
     return tuple(groups for groups in free if len(groups))
 

@@ -99,7 +99,7 @@ class Recipe(NamedTuple):
                 f"This loss tells two classes apart, but '{self.classes}' has {count}. For more, "
                 f"use {self.classes} = softmax(dot(W, x) + b) with the cross_entropy loss."
             )
-        later = labels[:, 1] if labels.ndim == 2 else labels
+        later = _shares(labels, selection)[:, 1] if labels.ndim == 2 else labels
         return 2 * later - 1 if self.coding == "signed" else later
 
 

@@ -244,10 +244,10 @@ class _Analysis:
         rows = data.store.reduce(partial(data.model.loss_and_gradient, self.theta))[0]
         constant = data.store.reduce(partial(_summed, self.likelihood.constant))[0]
         weighted = float(constant - rows * data.factor / self.likelihood.ratio)
-        spec = self.compiled.spec
-        if not (spec.arguments["weights"] and self.compiled.objective.loss_parameters):
+        derived = self.compiled.objective
+        if not (self.compiled.spec.arguments["weights"] and derived.loss_parameters):
             return weighted
-        if spec.loss.name != "normal":
+        if not (derived.has_additive_noise and derived.is_gaussian):
             return None  # a density to the power of a weight is no density
         # σ is that of a row of average weight, and another row's variance is σ² over its share.
         share = sums.observations / data.count

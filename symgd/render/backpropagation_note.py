@@ -172,7 +172,7 @@ class BackpropagationNote(Note):
             for name, stack in self.products.stacks.items():
                 is_input = any(name == term.coefficient for term in terms)
                 at = (self.entries.input,) if is_input else self.entries.indices_of(name)
-                at *= name in model.shapes
+                at = at if name in model.shapes else ()
                 pair = (Entry(stack, model.row, *at), self.entries(name, at))
                 entries.append(self.by_entry.equation(*pair))
             self.say("Stack the examples as the rows of matrices, with {}.", listing(entries))

@@ -82,7 +82,7 @@ class IndexNote(Note):
             passages.likelihood(self, statement, {PREDICTION: prediction, TARGET: spec.target})
         if statement.sign > 0 or definitions[1:]:
             passages.goal(self, statement)
-            self.equations([*weights * (statement.sign > 0), *definitions])
+            self.equations([*weights, *definitions] if statement.sign > 0 else definitions)
         if (stable := passages.stable_loss(spec, hypothesis, spec.target)) is not None:
             front = [power(statement.divisor, -1)] * (statement.divisor != 1)
             total = mul(*front, statement.over_rows(mul(statement.weight, stable)))

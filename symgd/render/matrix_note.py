@@ -232,7 +232,7 @@ class MatrixNote(Note):
             return
         if assumed := form.assumed_nonnegative():
             self.say("Take {} to be at least zero.", self.listing(assumed))
-        never, sign = ("negative", "positive")[:: self.statement.sign]
+        never, sign = ("negative", "positive") if is_loss else ("positive", "negative")
         if self._has_zero_hessian:
             self.say(f"The Hessian is zero, so it is {sign} semidefinite.")
         else:

@@ -18,7 +18,6 @@ from symgd.tables.table import BY_POSITION, FLOAT, Places, Table, as_table, is_p
 from symgd.tables.totals import refuse_totals
 
 MAX_INDICATOR_CELLS = 500_000_000
-_PROBABILITY_SLACK = 1e-4  # of a row's sum, for float32 and for values rounded in a file
 
 
 @dataclass
@@ -141,12 +140,6 @@ def _probabilities(name: str, matrix: np.ndarray, selection: Selection) -> np.nd
     count = len(selection.layout[name]["classes"])
     if matrix.shape[1] != count:
         raise SymgdError(f"{name!r} has {matrix.shape[1]} columns, but there are {count} classes.")
-    faulty = (matrix < 0).any(axis=1) | (abs(matrix.sum(axis=1) - 1) > _PROBABILITY_SLACK)
-    if faulty.any():
-        raise SymgdError(
-            f"{name!r} is neither one-hot nor probabilities at {selection.place(faulty.argmax())}. "
-            "Each row needs numbers of 0 or more that sum to 1."
-        )
     return matrix
 
 

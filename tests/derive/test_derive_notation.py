@@ -326,3 +326,8 @@ def test_a_constant_scale_keeps_a_loss_convex():
     assert "Hence ℓ is concave" in words(
         "y = normal_cdf(dot(w, x))", "matrix", likelihood="bernoulli"
     )
+
+
+def test_a_rectifier_is_a_kink_like_any_other():
+    note = str(Model("y = dot(w, x)", loss="mean((h - y)^2 + relu(h - y))").derive("matrix"))
+    assert "quadratic" not in note and "kinks" in note

@@ -284,3 +284,51 @@ def test_the_advised_penalty_holds_every_layer():
     model = Model("a = tanh(dot(W1, x) + b1); y = dot(w2, a) + b2", sizes={"a": 3})
     fit = model.fit({"x": np.eye(4), "y": [1, 5, 2, 7]}, epochs=2)
     assert "0.001*sum(W1^2) + 0.001*sum(w2^2)." in fit.message
+
+
+@pytest.mark.parametrize("penalty", ["sum(max(0, W^2 - 1)^2)", "sum(relu(-W)^2) + sum(W^4)/99"])
+def test_a_penalty_that_is_flat_in_places_still_decides_the_shift(penalty):
+    x, y = load_iris(return_X_y=True)
+    model = Model(SOFTMAX, loss="cross_entropy", penalty=penalty)
+    fit, bound = model.fit({"x": x, "y": y}), model.bind({"x": x, "y": y})
+    theta = np.hstack([np.ravel(value) for value in fit.params.values()])
+    assert fit.converged and bound.loss(theta) == pytest.approx(fit.loss)
+    assert abs(bound.gradient(theta)).max() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("term", "unit"),
+    [("y*log(h) + (1 - y)*log1p(-h)", 1), ("y*log2(h) + (1 - y)*log2(1 - h)", np.log(2))],
+)
+def test_a_log_loss_is_stable_in_any_spelling(term, unit):
+    bound = Model("y = sigmoid(w*x)", loss=f"-mean({term})").bind({"x": [1, -1], "y": [0, 0]})
+    assert bound.loss([800.0]) == pytest.approx(400 / unit)
+
+
+def test_fitted_code_reads_levels_as_the_fit_does():
+    data = {"a  city": ["New  York", "Ko\u0308ln", "Le\xa0Mans"] * 2, "y": [1, 2, 4, 1, 2, 4]}
+    module = {}
+    exec(Model("y = dot(w, x) + b").fit(data).code(), module)
+    assert module["predict"](data) == pytest.approx(data["y"])
+
+
+def test_a_penalty_of_weight_zero_is_none():
+    data = {"x": [0, 1, 2, 3, 4, 5, 6, 7], "y": [0, 1, 0, 2, 1, 2, 0, 2]}
+    options = {"penalty": "lam*sum(W^2) + lam*dot(b, b)", "constants": {"lam": 0}}
+    fits = [Model(SOFTMAX, loss="cross_entropy", **more).fit(data) for more in (options, {})]
+    assert fits[0].params["W"] == pytest.approx(fits[1].params["W"])
+    assert fits[0].stderr["W"] == pytest.approx(fits[1].stderr["W"])
+
+
+@pytest.mark.parametrize(
+    ("formula", "loss"), [(SOFTMAX, "cross_entropy"), ("y = dot(w, x)", "hinge")]
+)
+def test_rows_of_probabilities_must_add_up_to_one(formula, loss):
+    with pytest.raises(SymgdError, match=r"row 2.*add up to 1"):
+        Model(formula, loss=loss).fit({"x": [1, 2], "y": [[0, 1], [1, 1]]})
+
+
+def test_a_ridge_shares_a_repeated_column_under_a_kinked_loss():
+    x = np.repeat([[-2.0], [-1], [1], [2]], 2, axis=1)
+    model = Model("y = dot(w, x)", loss="hinge", penalty="0.01*dot(w, w)")
+    assert model.fit({"x": x, "y": [-1, -1, 1, 1]}).params["w"] == pytest.approx([0.5, 0.5])

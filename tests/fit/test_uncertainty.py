@@ -1,5 +1,8 @@
 """Likelihoods, standard errors and bands, against statsmodels and SciPy."""
 
+import re
+import sys
+
 import mpmath
 import numpy as np
 import pandas as pd
@@ -87,10 +90,12 @@ def test_a_count_stands_for_repeated_rows(formula, options, target, errors):
     assert (fit.aic, fit.r_squared) == pytest.approx((whole.aic, whole.r_squared))
 
 
-@pytest.mark.parametrize("scale", [1, 100])
-def test_weights_in_a_normal_likelihood_are_precisions(scale):
+@pytest.mark.parametrize(
+    ("scale", "density"), [(1, "normal"), (100, "exp(-((y - h)/sigma)^2/2)/(sigma*sqrt(2*pi))")]
+)
+def test_weights_in_a_normal_likelihood_are_precisions(scale, density):
     data, peer = {"x": X, "y": Y, "p": scale * PRECISION}, sm.WLS(Y, DESIGN, PRECISION).fit()
-    fit = Model(PLANE, likelihood="normal", weights="p").fit(data)
+    fit = Model(PLANE, likelihood=density, params="b w sigma", weights="p").fit(data)
     close(fit.log_likelihood, peer.llf)
     close(fit.params["sigma"] ** 2, peer.ssr / 200 / PRECISION.mean())
     gamma = Model("y = exp(b + dot(w, x))", likelihood="gamma", weights="p")
@@ -381,7 +386,7 @@ def test_a_fitted_module_takes_columns_by_name(formula, options):
     frame = pd.DataFrame({"length": X[:, 0], "data": X[:, 1], "kind": kinds, "y": POSITIVE})
     fit, module = Model(formula, **options).fit(frame), {}
     exec(fit.code(), module)
-    assert "import numpy as np" in fit.code() and fit.code().count("import") == 1
+    assert set(re.findall(r"import (\w+)", fit.code())) - sys.stdlib_module_names == {"numpy"}
     close(module["predict"](frame[frame.columns[::-1]]), fit.predict(frame), 1e-12)
     for wrong in (frame.drop(columns="length"), frame.to_numpy(), frame.assign(length=np.nan)):
         with pytest.raises(ValueError, match=r"length|no column"):

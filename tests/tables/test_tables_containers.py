@@ -117,7 +117,6 @@ def test_a_class_target_can_be_a_matrix(kind):
         ([1, 2.5], "the fraction 2.5"),
         (["a", "a"], r"1 value \('a'\)"),
         (range(1001), "1,001 values.*1,000"),
-        ([[0, 1], [1, 1]], "row 2.*sum to 1"),
         ([[0, 1], [np.nan, 1]], r"'y\[0\]' has a missing value at row 2"),
     ],
 )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from symgd.errors import DivergenceError, SymgdError, SymgdWarning
 
 if TYPE_CHECKING:
-    from symgd.check import Report, check_file
+    from symgd.check import Report, check_file, check_text
     from symgd.fitting.result import Fit, compare, load
     from symgd.model import Model
     from symgd.plain import derive, maximize, minimize
@@ -24,6 +24,7 @@ __all__ = [
     "SymgdError",
     "SymgdWarning",
     "check_file",
+    "check_text",
     "compare",
     "derive",
     "load",
@@ -39,6 +40,7 @@ _HOMES = {
     "Model": "model",
     "Report": "check",
     "check_file": "check",
+    "check_text": "check",
     "compare": "fitting.result",
     "derive": "plain",
     "load": "fitting.result",

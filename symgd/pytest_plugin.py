@@ -22,7 +22,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> NoteFile | None:
     if not parent.config.getoption("symgd"):
         return None
-    from symgd.check.reading.sources import SUFFIXES
+    from symgd.check.extract.files import SUFFIXES
 
     is_note = file_path.suffix.lower() in SUFFIXES
     return NoteFile.from_parent(parent, path=file_path) if is_note else None

@@ -31,7 +31,7 @@ MAY_IMPORT = {
     "testing": {"check", "model"},
     "pytest_plugin": {"testing", "check"},
     "sklearn": {"language", "model", "tables"},
-    "cli": {"language"},  # and the public names of the package
+    "cli": {"check", "language"},  # and the public names of the package
 }
 
 

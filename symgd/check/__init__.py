@@ -1,8 +1,9 @@
-"""Verify hand derivations.
+"""Verify hand derivations, as a compiler's front end would read them.
 
-`reading` turns a note into equations, `verdicts` decides what each one claims, `trials` compares
-its sides through `evaluation`, and `diagnosis` explains a difference. Nothing here uses the rules
-or the code that symgd derives, so it can judge them too.
+`extract` finds the mathematics, `parse` makes trees of it, `scope` resolves their names, `shapes`
+infers their axes, `evaluate` gives them values, `verdicts` judges each claim, and `diagnose`
+explains a wrong one. Nothing here uses the rules or the code that symgd derives, so it can judge
+them too.
 """
 
 from __future__ import annotations
@@ -12,29 +13,29 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from symgd.check.report import Claim, Report
-from symgd.errors import SymgdError
 
 if TYPE_CHECKING:
     from symgd.language import Specification
 
-__all__ = ["Claim", "Report", "check_claims", "check_file"]
+__all__ = ["Claim", "Report", "check_claims", "check_file", "check_text"]
+
+File = str | os.PathLike[str]
 
 
-def check_file(path: str | os.PathLike[str]) -> Report:
-    """Check a Markdown, LaTeX or notebook file, which defines its own hypothesis and loss."""
-    from symgd.check.limits import OverLimit
-    from symgd.check.reading.note import Note
-    from symgd.check.reading.sources import read_passages
-    from symgd.check.verdicts.judge import Judge
+def check_file(path: File, *, given: File | None = None) -> Report:
+    """Check a Markdown, LaTeX or notebook file. The definitions in the file `given` hold in it."""
+    from symgd.check.extract.files import read_texts
+    from symgd.check.notes import check_note
 
-    try:
-        return Report(tuple(Judge(Note(read_passages(Path(path)))).run()), os.fspath(path))
-    except OverLimit as error:
-        raise SymgdError(f"{path}:{error.line}: {error}") from None
-    except RecursionError:
-        raise SymgdError(
-            f"{path}: a formula stacks too many scripts or accents. Flatten it."
-        ) from None
+    return check_note(read_texts(Path(path)), os.fspath(path), given)
+
+
+def check_text(text: str, *, given: File | None = None) -> Report:
+    """Check a note that is given as Markdown or as a LaTeX document."""
+    from symgd.check.extract.files import as_texts
+    from symgd.check.notes import check_note
+
+    return check_note(as_texts(text), None, given)
 
 
 def check_claims(spec: Specification, claims: Any) -> Report:

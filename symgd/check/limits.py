@@ -1,4 +1,4 @@
-"""How much the checker takes on, and the two ways in which it declines."""
+"""How much the checker takes on, and the ways in which it declines."""
 
 from symgd.errors import SymgdError
 
@@ -6,11 +6,12 @@ MAX_FILE_BYTES = 50_000_000  # a notebook is mostly pictures
 MAX_TEXT = 2_000_000  # characters of Markdown or LaTeX
 MAX_NESTING = 50
 MAX_EXPANSION = 200_000  # tokens that macros may add to one formula, and ten times that to a note
+MAX_TERMS = 20_000  # symbols on one side of an equation, or entries along one axis
+MAX_NODES = 100_000  # of one claim, with its definitions written out
+MAX_ENTRIES = 4_000_000  # of one intermediate array
 MAX_EXPONENT = 10_000
-MAX_TERMS = 20_000  # in one sum
-MAX_PARAMETERS = 24  # of a loss whose optimum a claim is about
-MAX_INVERSE = 50  # rows
-MAX_STEPS = 500_000  # to evaluate one side of an equation at one point
+MAX_ORDER = 4  # of a derivative
+MAX_PARAMETERS = 40  # of a loss whose optimum a claim is about
 
 
 class Unreadable(Exception):

@@ -13,23 +13,24 @@ def _commands(text: str) -> frozenset[str]:
 
 _GREEK = (
     "alpha beta gamma delta epsilon varepsilon zeta eta theta vartheta iota kappa lambda mu nu xi "
-    "pi rho sigma tau upsilon phi varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Phi Psi "
-    "Omega Upsilon ell"
+    "pi rho sigma varsigma tau upsilon phi varphi chi psi omega Gamma Delta Theta Lambda Xi "
+    "Pi Sigma Phi Psi Omega Upsilon ell"
 )
-GREEK = dict(zip(_GREEK.split(), "αβγδεεζηθθικλμνξπρστυφφχψωΓΔΘΛΞΠΦΨΩΥℓ", strict=True))
+GREEK = dict(zip(_GREEK.split(), "αβγδεεζηθθικλμνξπρσςτυφφχψωΓΔΘΛΞΠΣΦΨΩΥℓ", strict=True))
 
 # Each spelling, under the token that it stands for: (kind, text).
 _SPELLINGS = {
     ("SIGN", "+"): "+",
     ("SIGN", "-"): "- − –",
-    ("TIMES", "·"): r"\cdot \cdotp \bullet . · ⋅ ∙",
+    ("TIMES", "·"): r"\cdot \cdotp \centerdot \bullet . · ⋅ ∙ • @",
     ("TIMES", "*"): r"* \* \ast \star ∗",
     ("TIMES", "×"): r"\times ×",
     ("TIMES", "/"): r"/ \div",
-    ("TIMES", "⊙"): r"\odot \circ ⊙",
+    ("TIMES", "⊙"): r"\odot \circ \bigodot ⊙ ∘",
     ("RELATION", "="): r"= ＝ \equiv \triangleq \doteq",
     ("RELATION", ":="): r"\leftarrow \gets \longleftarrow \Leftarrow \coloneqq ← ≔",
-    ("RELATION", "≈"): r"\approx \simeq \propto ≈ ∝",
+    ("RELATION", "≈"): r"\approx \simeq \cong ≈",
+    ("RELATION", "∝"): r"\propto ∝",
     ("RELATION", "<"): r"< \lt",
     ("RELATION", ">"): r"> \gt",
     ("RELATION", "≤"): r"\le \leq \leqslant \preceq ≤",
@@ -54,7 +55,7 @@ _SPELLINGS = {
     ("CLOSE", ")"): r") ] \} \rgroup \rbrack \rbrace \rangle ）",
     ("BAR", "|"): r"| \vert \lvert \rvert \mid",
     ("BAR", "‖"): r"\| \Vert \lVert \rVert \parallel ‖ ∥",
-    ("OPERATOR", "sum"): r"\sum \Sigma ∑ Σ",
+    ("OPERATOR", "sum"): r"\sum ∑",
     ("OPERATOR", "prod"): r"\prod ∏",
     ("OPERATOR", "∂"): r"\partial \part ∂",
     ("OPERATOR", "∇"): r"\nabla \triangledown \bigtriangledown ∇",
@@ -62,7 +63,8 @@ _SPELLINGS = {
     ("PRIME", "'"): r"' \prime ′ ’",
     ("BANG", "!"): "!",
     ("NAME", "⊤"): r"\top \intercal ⊤",
-    ("NAME", "†"): r"\dagger",
+    ("NAME", "†"): r"\dagger †",
+    ("NAME", "P"): r"\Pr",
 }
 TOKENS = {spelling: token for token, text in _SPELLINGS.items() for spelling in text.split()}
 
@@ -73,20 +75,22 @@ BOLD = _commands("mathbf boldsymbol bm pmb vec overrightarrow underline bold tex
 UPRIGHT = _commands("mathrm mathit mathsf mathtt operatorname")
 TEXT = _commands("text textrm textit textsf texttt textnormal mbox hbox emph textbf")
 SCRIPT = _commands("mathcal mathscr mathfrak")
+BLACKBOARD = _commands("mathbb mathbbm mathds Bbb")
 ACCENTS = {r"\hat": "\u0302", r"\widehat": "\u0302", r"\tilde": "\u0303", r"\widetilde": "\u0303"}
 HAT, BAR, CURLY = "\u0302", "\u0304", "\u0330"  # combining marks that become part of a name
 SIZERS = _commands(
     "left right middle big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr Biggl Biggr bigm"
 )
-IGNORED = {" ", "~", "\\ ", "$"} | _commands(
+IGNORED = {" ", "~", "\\ ", "$", "\u200b"} | _commands(
     ", ; : ! > displaystyle textstyle scriptstyle limits nolimits nonumber notag small large "
     "Large LARGE huge Huge normalsize footnotesize tiny rm it cal sf tt thinspace enspace space "
     "boxed mathop mathrel mathbin mathord ensuremath smash allowbreak displaybreak hline qed "
-    "qedhere square blacksquare checkmark cancel bcancel mathclap shoveleft shoveright fbox"
+    "qedhere square blacksquare checkmark cancel bcancel mathclap shoveleft shoveright fbox "
+    "inline bigskip medskip smallskip noindent centering"
 )
 IGNORED_WITH_ARGUMENT = _commands(
     "tag label color textcolor colorbox hspace vspace phantom hphantom vphantom intertext "
-    "shortintertext underset overset stackrel eqref ref require"
+    "shortintertext underset overset stackrel eqref ref require mspace dpi cancelto"
 )
 MATRICES = _words("matrix bmatrix pmatrix Bmatrix smallmatrix")
 
@@ -94,13 +98,15 @@ FUNCTIONS = {
     name: name
     for name in _words(
         "exp log sqrt abs sin cos tan sec cot csc sinh cosh tanh sech arctan arcsin arccos sign "
-        "max min sigmoid softplus relu logit diag tr mean clip det argmin argmax"
+        "max min sigmoid softplus relu logit diag tr mean clip det softmax erf argmin argmax"
     )
 } | {"ln": "log", "sgn": "sign", "atan": "arctan", "asin": "arcsin", "acos": "arccos"}
 FUNCTIONS |= {"trace": "tr", "expit": "sigmoid", "logistic": "sigmoid"}
 
 # Words that stand in formulas without \text, and are no product of letters.
-WORDS = _words("MSE RSS SS SSE SSR MAE RMSE NLL BCE loss Loss cost Cost arg new old pred true")
+WORDS = _words(
+    "MSE RSS SS SSE SSR MAE RMSE NLL BCE loss Loss cost Cost arg new old pred true net out temp tmp"
+)
 CONNECTIVES = re.compile(
     r"[(\[,.;:，。（]|(for|if|when|where|with|and|or|so|then|thus|hence|since|by|using|because|let"
     r"|otherwise|else|elsewhere|i\.e|s\.t|repeat|until|gives|therefore|at|as|we|is|set|si|sinon"
@@ -109,45 +115,16 @@ CONNECTIVES = re.compile(
     re.IGNORECASE,
 )
 
-# Letters with a customary meaning.
+# Letters with a customary meaning. They only say which reading to try first.
 FEATURES = _words("x X φ Φ")
 TARGETS = _words("y Y t")
 WEIGHTS = _words("θ Θ w W β ω b")
 COUNTS = _words("m n N M")
-INDICES = _words("i j k l n t")
+INDICES = _words("i j k l m n t")
+LAYERS = _words("l L ℓ")
 NOISE = _words("ε e u")
-REPORTED = NOISE | _words("g r err RMSE R² r² s²")  # they depend on the fit, but are not minimised
-POSITIVE = _words("α η λ δ τ γ σ ρ")
+CONSTANTS = _words("α η λ δ τ γ σ ρ ε")
 FUNCTION_LETTERS = _words("f g h F J L ℓ σ φ ψ")
-
-# What prose can settle that formulas leave open.
-CUES = {
-    "ascent": r"ascent|maximi[sz]|likelihood|上升|最大|似然"
-    r"|vraisemblance|verosimilitud|правдоподоб",
-    "descent": r"minimi[sz]",
-    "gradient": r"(gradient(?! descent)|derivative|梯度(?!下降)|导数)[^.。]*$",
-    "absorbed": r"(^|[.。])((?!bias|intercept|偏置|截距)[^.。])*?(absorb|constant factor|吸收|并入"
-    r"|(fold|merg|lump)\w* (\w+ ){0,3}(into|with))(?![^.。]{0,20}(bias|intercept|偏置|截距))",
-    "constant": r"[ck]onstant|costante|констант|常数|定数|상수",
-    "symmetric": r"s[iy]mm?[eé]tr|diagonal|covarian|definite?\b|[对對対][称稱角]|대칭|симметр",
-    "one example": r"single|(?<!t )\bone (training )?(example|sample|point|row|observation)"
-    r"|for the -?th |stochastic|sgd|单个|一个样本|随机梯度",
-    "implied sum": r"einstein|repeated ind|\bsum(med|ming) (\w+ )?over|爱因斯坦|省略求和"
-    r"|\bsum\w* [^.]{0,40}(impli|understood|omitted)|(impli|omit|drop)\w* (the )?sum",
-    "ones": r"column of (all )?(ones|1)|ones column|全为? ?1|一列 ?1",
-    "no intercept": r"augment|(absorb|fold|drop|omit|ignor)\w* (\S+ ){0,3}(bias|intercept)|增广"
-    r"|(bias|intercept)[^.]{0,30}(absorbed|folded|part of)",
-    "up to a constant": r"(ignor\w+|omit\w*|up to) (\w+ ){0,2}(factor|constant)|忽略常数",
-    "condition": r"\b(if|when|whenever|case|si|wenn|falls|если|при)\b|[当若]|如果|のとき",
-    "English": r"\b(the|and|with|where|then|that|this)\b",
-    "aside": r"\bOLS\b|ordinary|unregulari|unpenali|recall|compare|reduces to|special case"
-    r"|普通",
-    "sigmoid": r"sigmoid|logisti|逻辑",
-    "rewriting": r"expand|multipl\w+ (\w+ )?out|rewrit|substitut|simplif|plug|bracket|equivalent"
-    r"|(matrix|vector\w*) (form|notation)|vectori[sz]|展开|代入|化简|矩阵形式|向量化|写成|改写"
-    r"|développ|desarroll|ausmultipl|раскро",
-    "fresh start": r"(^|\n)#|\\(sub)*section|\\paragraph|\\item|defin|instead|convenien|\blet\b"
-    r"|suppose|consider|another|example|exercise|sometimes|often|alternativ|average|定义|方便",
-}
-
-ABSORBABLE = "the direction is right, so a learning rate can absorb it"
+PROBABILITIES = _words("P p Pr q")
+MODELS = _words("h f") | {"y" + HAT, "Y" + HAT}
+LOSSES = _words("j l ℓ e c ξ mse rss sse ssr mae nll bce ce ll loss cost error")  # in lower case

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from symgd.check.tree import OMITTED, Node, likeliest
+from symgd.check.tree import LAYER, OMITTED, SUB, Node, likeliest
 
-_RELATIONS = {"≤": r"\le", "≥": r"\ge", "≠": r"\ne"}
+_RELATIONS = {"≤": r"\le", "≥": r"\ge", "≠": r"\ne", "|": r"\mid", "∈": r"\in"}
 _LOOSE = ("add", "neg", "hadamard")
 _OPEN_ENDED = ("sum", "prod", "diff", "gradient")  # they would take in what follows them
 _STANDARD = {"exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "arctan", "max", "min"}
@@ -14,6 +14,10 @@ def latex(node: Node) -> str:
     node = likeliest(node)
     args = [likeliest(arg) for arg in node.args]
     match node.kind:
+        case "symbol" if node.name.startswith("P("):
+            return node.tex or node.name
+        case "d":
+            return "d" + latex(args[0])
         case "symbol":
             return (node.tex or ("q" if node.name[0] == "…" else node.name)) + _scripts(args)
         case "add":
@@ -55,7 +59,7 @@ def latex(node: Node) -> str:
         case "sum" | "prod":
             return f"\\{node.kind}{_limits(*args[1:])} {_bracketed(args[0], _LOOSE)}"
         case "run":
-            return rf"\dots, {latex(args[0].replace(args[1].args[0], args[3]))}"
+            return rf"\dots, {latex(args[0].replace(args[1], args[3]))}"
         case "diff" if args[0].kind in ("symbol", "call"):
             return rf"\frac{{\partial {latex(args[0])}}}{{\partial {latex(args[1])}}}"
         case "diff":
@@ -82,6 +86,8 @@ def latex(node: Node) -> str:
 
 
 def _function(name: str, inside: str) -> str:
+    if name == "inv":
+        return f"({inside})^{{-1}}"
     if name in ("abs", "sqrt", "factorial"):
         return {"abs": f"|{inside}|", "sqrt": rf"\sqrt{{{inside}}}"}.get(name, f"({inside})!")
     return rf"\{name}({inside})" if name in _STANDARD else rf"\operatorname{{{name}}}({inside})"
@@ -91,22 +97,28 @@ def _environment(name: str, *rows: str) -> str:
     return rf"\begin{{{name}}} " + r" \\ ".join(rows) + rf" \end{{{name}}}"
 
 
-def _limits(index: Node, first: Node, last: Node) -> str:
-    letter = latex(index)
-    if letter == "·":
+def _limits(index: Node, first: Node, last: Node, condition: Node) -> str:
+    if index == OMITTED:
         return ""
-    if last.tex.startswith(r"\mathcal") or last.name == "B":
+    letter = latex(index)
+    if last.kind == "members":
         return rf"_{{{letter} \in {latex(last)}}}"
     lower = letter if first == OMITTED else f"{letter}={latex(first)}"
+    if condition != OMITTED:
+        lower = latex(condition) if first == OMITTED else f"{lower}, {latex(condition)}"
     return f"_{{{lower}}}" + ("" if last == OMITTED else f"^{{{latex(last)}}}")
 
 
 def _scripts(indices: list[Node]) -> str:
-    indices = sorted(indices, key=lambda index: index.tex)
-    lowered = [latex(index) for index in indices if not index.tex.startswith("sup")]
-    raised = "".join(f"^{{({latex(index)})}}" for index in indices if index.tex.startswith("sup"))
+    lowered = [latex(index) for index in indices if index.name == SUB]
+    raised = "".join(
+        ("[{}]" if index.name == LAYER else "({})").format(latex(index))
+        for index in indices
+        if index.name != SUB
+    )
     joined = ("" if all(len(part) == 1 for part in lowered) else ",").join(lowered)
-    return (f"_{joined}" if len(joined) == 1 else f"_{{{joined}}}" if joined else "") + raised
+    below = f"_{joined}" if len(joined) == 1 else f"_{{{joined}}}" if joined else ""
+    return below + (f"^{{{raised}}}" if raised else "")
 
 
 def _base(node: Node) -> str:

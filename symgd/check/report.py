@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from symgd.text import printable
+
+if TYPE_CHECKING:
+    from symgd.check.extract.passages import Passage
 
 CORRECT, WRONG, UNCHECKED = "correct", "wrong", "unchecked"
 _NOTHING = "nothing to check: found no derivative, update rule or other equation to verify"
@@ -36,7 +39,7 @@ class Claim:
 
     def place(self, file: str | None) -> str:
         if file is None:
-            return f"∂J/∂{self.parameter}"
+            return f"line {self.line}" if self.parameter is None else f"∂J/∂{self.parameter}"
         return (
             f"{file}:{self.line}" if self.cell is None else f"{file}:cell {self.cell}:{self.line}"
         )
@@ -51,6 +54,8 @@ class Claim:
 class Report:
     claims: tuple[Claim, ...]
     file: str | None = None
+    skipped: int = 0  # formulas that a `symgd: skip` comment leaves out
+    passages: tuple[Passage, ...] = field(default=(), compare=False)  # for showing the note
 
     @property
     def verdict(self) -> str:
@@ -66,46 +71,65 @@ class Report:
 
     def as_dict(self) -> dict[str, Any]:
         claims = [claim.as_dict() for claim in self.claims]
-        return {"file": self.file, "verdict": self.verdict, "claims": claims}
+        return {
+            "file": self.file,
+            "verdict": self.verdict,
+            "claims": claims,
+            "skipped": self.skipped,
+        }
 
     def __str__(self) -> str:
         lines = []
-        for claim in self._faults():
+        for claim, blocked in self.faults():
             lines.append(f"{claim.place(self.file)}: {claim.finding}")
             if claim.correction:
                 lines.append(f"    should be: {claim.correction}")
             if claim.counterexample:
                 lines.append(f"    for example: {claim.counterexample}")
-        lines.append(f"{self.file + ': ' if self.file else ''}{self._summary()}")
+            if blocked:
+                lines.append(f"    also blocks: {_places(blocked)}")
+        lines.append(f"{self.file + ': ' if self.file else ''}{self.summary}")
         return printable("\n".join(lines))
 
     __repr__ = __str__
 
     def _repr_markdown_(self) -> str:
-        lines = [f"{_code(self.file) + ': ' if self.file else ''}**{self._summary()}**", ""]
-        for claim in self._faults():
+        lines = [f"{_code(self.file) + ': ' if self.file else ''}**{self.summary}**", ""]
+        for claim, blocked in self.faults():
             lines.append(f"- {_code(claim.place(self.file))}: {_escaped(claim.finding)}")
             if claim.correction:
-                shown = _code(claim.correction) if self.file is None else _math(claim.correction)
+                shown = _code(claim.correction) if claim.parameter else _math(claim.correction)
                 lines.append(f"  - Should be: {shown}")
             if claim.counterexample:
                 lines.append(f"  - For example: {_escaped(claim.counterexample)}")
+            if blocked:
+                lines.append(f"  - Also blocks: {_places(blocked)}")
         return "\n".join(lines)
 
-    def _faults(self) -> list[Claim]:
-        """The wrong claims first, so that the first mistake heads the report."""
-        faults = (claim for claim in self.claims if claim.verdict != CORRECT)
-        return sorted(faults, key=lambda claim: claim.verdict != WRONG)
+    def faults(self) -> list[tuple[Claim, list[Claim]]]:
+        """The wrong claims, and then the first unchecked one of each cause, with the others."""
+        causes: dict[tuple[str, str | None], list[Claim]] = defaultdict(list)
+        for claim in self.claims:
+            if claim.verdict == UNCHECKED:
+                causes[claim.message, claim.parameter].append(claim)
+        wrong = [claim for claim in self.claims if claim.verdict == WRONG]
+        return [(group[0], group[1:]) for group in (*([c] for c in wrong), *causes.values())]
 
-    def _summary(self) -> str:
-        if not self.claims:
-            return f"{UNCHECKED} ({_NOTHING})"
+    @property
+    def summary(self) -> str:
         counts = Counter(claim.verdict for claim in self.claims)
-        parts = (f"{counts[v]} {v}" for v in (WRONG, UNCHECKED, CORRECT) if counts[v])
-        total = f"{len(self.claims)} claim{'s' * (len(self.claims) > 1)}"
-        return (
-            f"{CORRECT} ({total})" if self.ok else f"{self.verdict} ({total}: {', '.join(parts)})"
-        )
+        details = f"{len(self.claims)} claim{'s' * (len(self.claims) > 1)}" if counts else _NOTHING
+        if counts and not self.ok:
+            parts = (f"{counts[v]} {v}" for v in (WRONG, UNCHECKED, CORRECT) if counts[v])
+            details += f": {', '.join(parts)}"
+        if self.skipped:
+            details += f"; {self.skipped} skipped"
+        return f"{self.verdict} ({details})"
+
+
+def _places(claims: list[Claim]) -> str:
+    places = (f"line {c.line}" if c.cell is None else f"cell {c.cell}:{c.line}" for c in claims)
+    return ", ".join(dict.fromkeys(places))
 
 
 def _escaped(text: str) -> str:

@@ -2,34 +2,37 @@
 
 The kinds of a meant formula, with their children:
 
-    number                          symbol (indices)        index (position); named by its axis
+    number                          symbol (indices)        index (position): SUB, SUP or LAYER
     add, mul, list (any number)     neg, transpose, norm    div, pow, hadamard (two)
-    function (arguments)            call (symbol, arguments)
-    sum, prod, run (body, index, first, last); a run is the "…" of a list
-    diff (body, variable)           gradient, prime (body)
+    function (arguments)            call (symbol, arguments)            entry (body, indices)
+    sum, prod, run (body, letter, first, last, condition); a run is the "…" of a list
+    diff (body, variable)           gradient, prime (body)              d (body), as in dW
     matrix (a list for each row)    cases (value, condition, value, condition, …)
     relation (operands)             either (readings, the likeliest first)
+    optimum (body), as in argmin    unreadable, whose name says why
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+import operator
+from collections.abc import Callable, Iterator
 
 BINDERS = ("sum", "prod", "run")
-DERIVATIVES = ("diff", "gradient", "prime")
-EXAMPLE, FEATURE = "example", "feature"
+DERIVATIVES = ("diff", "gradient", "prime", "d")
+SUB, SUP, LAYER = "sub", "sup", "layer"
+UNREADABLE = "unreadable"
 
 
 class Node:
     """Immutable. `tex` records the author's spelling, and takes no part in equality."""
 
-    __slots__ = ("_hash", "args", "kind", "name", "tex")
+    __slots__ = ("_free", "_hash", "_nodes", "args", "kind", "name", "tex")
 
     def __init__(self, kind: str, *args: Node, name: str = "", tex: str = ""):
         self.kind, self.args, self.name, self.tex = kind, args, name, tex
         self._hash = hash((kind, name, args))
+        self._nodes: list[Node] | None = None
+        self._free: frozenset[str] | None = None
 
     def __hash__(self) -> int:
         return self._hash
@@ -50,13 +53,18 @@ class Node:
     def with_args(self, *args: Node) -> Node:
         return Node(self.kind, *args, name=self.name, tex=self.tex)
 
-    def walk(self) -> Iterator[Node]:
+    def renamed(self, name: str) -> Node:
+        return Node(self.kind, *self.args, name=name, tex=self.tex)
+
+    def walk(self) -> list[Node]:
         """This node and all below it, in reading order, by the likeliest reading."""
-        pending = [self]
-        while pending:
-            node = pending.pop()
-            yield node
-            pending.extend(node.args[:1] if node.kind == "either" else reversed(node.args))
+        if self._nodes is None:
+            self._nodes, pending = [], [self]
+            while pending:
+                node = pending.pop()
+                self._nodes.append(node)
+                pending.extend(node.args[:1] if node.kind == "either" else reversed(node.args))
+        return self._nodes
 
     def has(self, *kinds: str) -> bool:
         return any(node.kind in kinds for node in self.walk())
@@ -65,7 +73,20 @@ class Node:
         return [node for node in self.walk() if node.kind == "symbol"]
 
     def names(self) -> set[str]:
-        return {node.name for node in self.symbols()}
+        return {node.name for node in self.walk() if node.kind == "symbol"}
+
+    def free_names(self) -> frozenset[str]:
+        """The names in a formula, without the letters that its sums bind."""
+        if self._free is None:
+            children = self.args[:1] if self.kind == "either" else self.args
+            own = frozenset([self.name] if self.kind == "symbol" else [])
+            bound = (
+                {self.args[1].args[0].name if self.args[1].args else self.args[1].name}
+                if self.kind in BINDERS
+                else set()
+            )
+            self._free = own.union(*(child.free_names() for child in children)) - bound
+        return self._free
 
     def rewrite(self, change: Callable[[Node], Node]) -> Node:
         """Apply `change` to every node, children first."""
@@ -73,7 +94,9 @@ class Node:
 
         def visit(node: Node) -> Node:
             if id(node) not in done:
-                done[id(node)] = change(node.with_args(*map(visit, node.args)))
+                args = tuple(map(visit, node.args))
+                is_same = all(map(operator.is_, args, node.args))
+                done[id(node)] = change(node if is_same else node.with_args(*args))
             return done[id(node)]
 
         return visit(self)
@@ -82,28 +105,16 @@ class Node:
         return self.rewrite(lambda node: new if node == old else node)
 
 
-@dataclass(frozen=True)
-class Definition:
-    head: Node  # a symbol, or a call of one
-    body: Node
-    line: int
-    others: tuple[Node, ...] = ()  # further forms of the body, which may show shapes
-
-    @property
-    def symbol(self) -> Node:
-        return self.head.args[0] if self.head.kind == "call" else self.head
-
-    @property
-    def formals(self) -> tuple[Node, ...]:
-        return self.head.args[1:] if self.head.kind == "call" else ()
-
-
 def number(value: object) -> Node:
     return Node("number", name=str(value))
 
 
 def symbol(name: str, *indices: Node) -> Node:
     return Node("symbol", *indices, name=name)
+
+
+def index(position: Node, place: str = SUB) -> Node:
+    return Node("index", position, name=place)
 
 
 def product(*factors: Node, name: str = "") -> Node:
@@ -116,6 +127,15 @@ def total(*terms: Node) -> Node:
 
 def negated(node: Node) -> Node:
     return node.args[0] if node.kind == "neg" else Node("neg", node)
+
+
+def function(name: str, *arguments: Node) -> Node:
+    return Node("function", *arguments, name=name)
+
+
+def summed(body: Node, letter: Node | None = None, name: str = "") -> Node:
+    """A sum with no bounds. Its `name` is "mean" if it is divided by its number of terms."""
+    return Node("sum", body, letter or OMITTED, OMITTED, OMITTED, OMITTED, name=name)
 
 
 def either(*readings: Node) -> Node:
@@ -134,6 +154,16 @@ def integer(node: Node) -> int | None:
     return int(node.name) if is_small else None
 
 
+def offset_of(position: Node) -> tuple[Node, int]:
+    """Split `t - 1` into t and -1."""
+    position = likeliest(position)
+    if position.kind == "add" and len(position.args) == 2:
+        base, step = position.args
+        if (size := integer(negated(step) if step.kind == "neg" else step)) is not None:
+            return base, -size if step.kind == "neg" else size
+    return position, 0
+
+
 def head_symbol(node: Node) -> Node | None:
     """The `f` of `f` or `f(x)`."""
     node = likeliest(node)
@@ -141,42 +171,29 @@ def head_symbol(node: Node) -> Node | None:
     return node if node.kind == "symbol" else None
 
 
+def is_numeric(tree: Node) -> bool:
+    return not tree.has("symbol", UNREADABLE, *DERIVATIVES)
+
+
 def free_symbols(node: Node) -> Iterator[Node]:
-    """The symbols of a formula, without the indices that its sums bind."""
+    """The symbols of a formula, without the letters that its sums bind."""
     node = likeliest(node)
-    if node.kind in BINDERS:
-        body, index, *bounds = node.args
-        letter = index.args[0].name
-        yield from (found for found in free_symbols(body) if found.name != letter)
-        children = bounds
-    else:
-        children = list(node.args)
-        if node.kind == "symbol":
-            yield node
-    for child in children:
-        yield from free_symbols(child)
+    if node.kind == "symbol":
+        yield node
+    free = node.free_names()
+    for child in node.args:
+        yield from (found for found in free_symbols(child) if found.name in free)
 
 
-def free_names(node: Node) -> set[str]:
-    return {found.name for found in free_symbols(node)}
-
-
-def neighbours(trees: Iterable[Node]) -> Iterator[tuple[Node, bool, Node]]:
-    """Each two adjacent factors, and whether the first is transposed."""
-    for node in (node for tree in trees for node in tree.walk() if node.kind == "mul"):
-        for left, right in pairwise(map(likeliest, node.args)):
-            inner = left.args[0] if left.kind == "transpose" else left
-            yield head_symbol(inner) or inner, inner is not left, head_symbol(right) or right
-
-
-def has_axis(node: Node, axis: str) -> bool:
-    return any(index.name == axis for index in node.args)
-
-
-def feature_number(node: Node) -> int | None:
-    return next((integer(index.args[0]) for index in node.args if index.name == FEATURE), None)
+def index_letters(tree: Node) -> list[str]:
+    """The letters that stand as an index in a formula and that no sum of it binds, in order."""
+    free = tree.free_names()
+    positions = (offset_of(node.args[0])[0] for node in tree.walk() if node.kind == "index")
+    letters = (at.name for at in positions if at.kind == "symbol" and not at.args)
+    return [letter for letter in dict.fromkeys(letters) if letter in free]
 
 
 ZERO, ONE, TWO = number(0), number(1), number(2)
-OMITTED = Node("omitted")  # a bound of a sum that the author left out
-ALL_ROWS = (Node("index", symbol("·"), name=EXAMPLE), OMITTED, OMITTED)  # the range of a bare sum
+OMITTED = Node("omitted")  # a part of a sum, or the condition of a case, that the author left out
+OBJECTIVE = Node("symbol", name="the loss", tex=r"\text{loss}")  # what dw or ∇w differentiates
+PARAMETER = "the parameter"  # what ∂_j differentiates by

@@ -5,7 +5,7 @@ import symgd
 
 @pytest.fixture(scope="session")
 def check_text(tmp_path_factory):
-    """Checks a note given as text."""
+    """Checks a note that is given as text, through a file of that kind."""
     folder = tmp_path_factory.mktemp("notes")
 
     def check(text, suffix=".md"):

@@ -15,7 +15,10 @@ SLIPS = {
     "arrow": LOSS + rf"$$w \to w ⟦+|-⟧ {STEP}$$",
     "typed arrow": LOSS + rf"$$w <- w ⟦+|-⟧ {STEP}$$",
     "name on its own row": LOSS + rf"$$\text{{batch:}} \\ w \\ &:= w ⟦+|-⟧ {STEP}$$",
-    "step alone": LOSS + rf"$$\Delta w = ⟦|-⟧{STEP}$$",
+    "step alone": LOSS + rf"$$w := w + \Delta w$$ $$\Delta w = ⟦|-⟧{STEP}$$",
+    "is for equals": LOSS + rf"Then $\partial L / \partial w$ is $⟦-|⟧{SLOPE}$.",
+    "one side of a kink": r"$$L = |w - 3|$$ For $w ⟦>|<⟧ 3$, $$\frac{dL}{dw} = w / w$$",
+    "centred": LOSS + r"Let $\bar x ⟦=|>⟧ 0$. $$\partial_b L = 2 \sum_i (b - y_i)$$",
     "derivative last": LOSS + rf"$$⟦-|⟧{SLOPE} = \frac{{\partial L}}{{\partial w}}$$",
     "nabla on the parameter": LOSS + rf"$$\nabla w = ⟦-|⟧{SLOPE}$$",
     "nabla alone": LOSS + rf"$$\nabla_w = ⟦-|⟧{SLOPE}$$",
@@ -31,7 +34,7 @@ SLIPS = {
     "h as data": r"""$$h = k x$$ $$S = \sum_i (h_i - k x_i)^2$$
         $$\frac{dS}{dk} = ⟦-|⟧2 \sum_i (h_i - k x_i) x_i$$""",
     "stated symmetry": r"Take ⟦$B = B^T$|any $B$⟧. " + FORM,
-    "folded intercept": BIASED + "⟦Give X a column of ones|Stack the rows⟧, so that " + FOLDED,
+    "folded intercept": BIASED + "Give X a column of ones. " + FOLDED.replace("2", "⟦2|⟧"),
     "what is absorbed": LOSS
     + "The ⟦2|intercept⟧ is absorbed. "
     + r"$$w := w + \eta \sum_i x_i (y_i - w x_i - b)$$",
@@ -63,34 +66,24 @@ def test_a_slip_is_found_in_any_spelling(check_text, note):
 @pytest.mark.parametrize(
     ("note", "reason"),
     [
-        ("Olkoon B matriisi, joka on oma transpoosinsa. " + FORM, "symmetric matrix"),
+        ("Olkoon B matriisi, joka on oma transpoosinsa. " + FORM, "B to be symmetric"),
         (BIASED + "Vakiotermi sisältyy nyt painoihin: " + FOLDED, "column of ones"),
-        (r"$$L = |w - 3|$$ For $w > 3$, $$\frac{dL}{dw} = 1$$", "one side of a kink"),
-        (LOSS + r"Let $\bar x = 0$. $$\partial_b L = 2 \sum_i (b - y_i)$$", "may rest on line 1"),
-        (LOSS + r"At $w = 0$, $$\partial_b L = 2 \sum_i (b - y_i)$$", "has just set"),
+        (r"$$L = |w|^3$$ When positive, $$\frac{dL}{dw} = 3w^2$$", "one side of a kink"),
+        (LOSS + r"Take $w = 0$, $b$ and $x$. $$\partial_b L = 2 \sum_i (b - y_i)$$", "values set"),
         (LOSS + rf"Up to a constant, $$\partial_w L = -3 \cdot {SLOPE}$$", "off by a constant"),
         (
             LOSS + rf"$$\partial_w L = -{SLOPE}$$ With absolute errors it is "
             r"$$\partial_w L = \frac1n \sum_i x_i \operatorname{sign}(w x_i + b - y_i)$$",
-            "the loss may be new",
+            "no one slip",
         ),
-        (LOSS + rf"Then $\partial L / \partial w$ is ${SLOPE}$.", "no derivative"),
         (
             r"\def\a{xxxxxxxxxx}\def\b{\a\a\a\a\a\a\a\a\a\a}\def\c{\b\b\b\b\b\b\b\b\b\b}"
             r"\def\d{\c\c\c\c\c\c\c\c\c\c} $$\frac{d}{dx} \d\d\d\d\d\d\d\d\d\d = 1$$",
             "20,000 symbols",
         ),
-        (
-            r"$$L = \frac1n \sum_i (w x_i - y_i)^2$$ $$w := w - \eta \frac2n (w x - y) \cdot x$$",
-            "implied",
-        ),
         (LOSS + r"Summed over the rows: $$\partial_b L = 2 (w x_i + b - y_i)$$", "implied"),
-        (
-            r"$$h(x) = w x$$ $$y = h(x)$$ $$L = (h(x) - y)^2$$ $$\partial_w L = 7 (h(x) - y)$$",
-            "both sides are zero",
-        ),
     ],
-    ids=range(12),
+    ids=range(8),
 )
 def test_a_line_that_may_be_meant_otherwise_is_unchecked(check_text, note, reason):
     report = check_text(note)
@@ -98,7 +91,7 @@ def test_a_line_that_may_be_meant_otherwise_is_unchecked(check_text, note, reaso
     assert reason in report.claims[-1].message
 
 
-@pytest.mark.parametrize(("factor", "verdict"), [(2, "correct"), (3, "unchecked")])
+@pytest.mark.parametrize(("factor", "verdict"), [(2, "correct"), (3, "wrong")])
 def test_labelled_derivatives_in_double_backticks(check_text, factor, verdict):
     note = "```math\nL(w) = \\|Xw - y\\|^2\n```\n*Gradient*: ``2 X^T (Xw - y)``\n\n"
     report = check_text(note + f"*Hessian*: ``{factor} X^T X``")

@@ -26,7 +26,7 @@ NOTES = {
         "slash": MANY + rf"\partial J / \partial \theta_j = 1/⟦m|2m⟧ \sum_i {ERROR} x_j^{{(i)}}",
         "under an inverse": RIDGE + r"w^* = (X^T X + ⟦|2⟧\lambda I)^{-1} X^T y",
         "hessian": RIDGE + r"\frac{\partial^2 L}{\partial w \partial w^T} = 2X^TX + ⟦2|⟧\lambda I",
-        "shorthand": LINE + r"D_w = \frac{⟦2|4⟧}{n} \sum_{i=0}^n x_i (\hat y_i - y_i)",
+        "shorthand": LINE + r"D_w = \frac{⟦2|4⟧}{n} \sum_{i=1}^n x_i (\hat y_i - y_i)",
         "old and new": LINE + r"b_{new} = b_{old} + \frac{⟦2|⟧\eta}{n} \sum_i (y_i - \hat y_i)",
         "mini-batch": MANY
         + rf"\theta := \theta - \frac{{\eta}}{{⟦|2⟧|B|}} \sum_{{i \in B}} {ERROR} x^{{(i)}}",
@@ -40,7 +40,9 @@ NOTES = {
           \frac{d\chi^2}{dR} = -⟦2|⟧\sum_i I_i (V_i - R I_i) / \sigma_i^2""",
         "loss named in passing": r"\partial_w L = \partial_w \sum_i (wx_i - y_i)^2"
         + r" = ⟦2|⟧ \sum_i (wx_i - y_i) x_i",
-        "rewritten loss": RIDGE + r"L(w) = y^Ty - ⟦2|⟧ w^TX^Ty + w^TX^TXw + \lambda w^Tw",
+        "rewritten loss": RIDGE
+        + "%Expand it.\n"
+        + r"L(w) = y^Ty - ⟦2|⟧ w^TX^Ty + w^TX^TXw + \lambda w^Tw",
         "worked example": r"""L = (wx + b - y)^2
           %Take $x = 3$, $y = 1$, $w = 2$ and $b = 0$.
           \frac{\partial L}{\partial w} = ⟦30|15⟧""",
@@ -67,7 +69,7 @@ NOTES = {
         "noise term": r"""Y_i = \beta_0 + \beta_1 X_i + \varepsilon_i
           Q = \sum \varepsilon_i^2
           \frac{\partial Q}{\partial \beta_0} = 0
-          b_0 = \bar Y ⟦-|+⟧ \frac{S_{xy}}{S_{xx}} \bar X + 0 \sum X_i""",
+          \hat\beta_0 = \bar Y ⟦-|+⟧ \frac{S_{xy}}{S_{xx}} \bar X""",
         "backward shorthand": r"""\hat y = a = \sigma(z), \quad z = w_1 x_1 + w_2 x_2 + b
           \mathcal{L}(a, y) = -(y \log a + (1 - y) \log(1 - a))
           dz = ⟦|-⟧(a - y)""",
@@ -153,7 +155,7 @@ def test_the_slip_alone_is_wrong(check_text, kind, row):
         r"\frac{\partial}{\partial x} x^T A x = (A + A^T) x",
         RIDGE + r"\frac{\partial L}{\partial w} = 2 (Xw - y)^T X + 2 \lambda w^T",
         RIDGE + r"w := w - (X^TX + \lambda I)^{-1} (X^T (Xw - y) + \lambda w)",
-        MANY + r"\partial_j J = (h_\theta(x) - y) x_j",
+        MANY + "%For a single example,\n" + r"\partial_j J = (h_\theta(x) - y) x_j",
         MANY + r"\nabla J = \frac1m \sum_i \langle \theta, x^{(i)} \rangle x^{(i)} - \frac1m X^Ty",
         MANY
         + r"""\nabla J = \begin{pmatrix} \partial_{\theta_0} J \\ \vdots \\ NEXT
@@ -190,20 +192,23 @@ def test_loose_but_right(check_text, row):
         (LINE + r"\frac{\partial J}{\partial w} = \int_0^1 t \, dt", r"\int is outside"),
         (LINE + r"\frac{\partial J}{\partial w} = \sum_i (\hat y_i - y_i x_i", "never closed"),
         (LINE + r"\frac{\partial J}{\partial w} = \frac2n \sum_i q_i x_i", "what q is"),
-        (LINE + r"\frac{\partial J}{\partial w} \propto \sum_i (\hat y_i - y_i) x_i", "proportion"),
+        (LINE + r"\frac{\partial J}{\partial w} \propto \sum_i (\hat y_i - y_i)", "∝"),
         (LINE + r"\frac{\partial J}{\partial w} = -14.5", "particular data"),
-        (LINE + r"J = \frac1{2n} \sum_i (\hat y_i - y_i)^2", "a new definition, or a slip"),
-        (LINE + "%The gradient is\n" + r"\frac2n \sum_i (\hat y_i + y_i) x_i", "no derivative"),
+        (LINE + r"J = \frac1{2n} \sum_i (\hat y_i - y_i)^2", "If it is a new definition"),
+        (LINE + "%The gradient is\n" + r"\frac2n \sum_i (\hat y_i + y_i) x_i", "which derivative"),
         (LINE + r"%So \frac{\partial J}{\partial w} = 0.", "outside math delimiters"),
-        (LINE + r"w := w - \alpha v + \gamma u", "learning rate"),
-        (MANY + r"\theta := \theta - H^{-1} \nabla J", "learning rate"),
-        (r"\frac{\partial J}{\partial w} = \frac1m \sum_i (wx_i - y_i) x_i", "how J depends on w"),
-        (r"\frac{dL}{dw} = \frac{dL}{da} \frac{da}{dw}", "how L depends on w"),
-        (r"\frac{d}{dx} x^{9^{9^9}} = 0", "exponent"),
-        (r"\frac{d}{dw} \sum_{i=1}^{99999999} w x_i = 1", "20,000 terms"),
+        (LINE + r"w := w - \alpha v + \gamma u", "what u and v"),
+        (MANY + r"\theta := \theta - M^{-1} \nabla J", "learning rate"),
+        (r"\frac{\partial J}{\partial w} = \frac1m \sum_i (wx_i - y_i) x_i", "J is not defined"),
+        (r"\frac{dL}{dw} = \frac{dL}{da} + \frac{da}{dw}", "is not defined"),
+        (r"\frac{d}{dx} x^{9^{9^9}} = x", "no point"),
+        (r"\frac{d}{dw} \sum_{i=1}^{99999999} w x_i = 1", "particular data"),
         (r"\frac{\partial}{\partial w_{999999999}} w^T x = x_1", "20,000 terms"),
         (r"\theta = (X^TX)^{-1} X^T y", "no loss"),
-        ("J = (\\hat y - y)^2 + w^2\n" + r"\partial_w J = 2 (\hat y - y) y + 2w", "define y"),
+        (
+            "J = (\\hat y - y)^2 + w^2\n" + r"\partial_w J = 2 (\hat y - y) y + 2w",
+            r"\hat{y} is not defined",
+        ),
     ],
 )
 def test_what_cannot_be_followed_is_unchecked(check_text, row, reason):

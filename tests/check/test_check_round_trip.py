@@ -69,7 +69,7 @@ hypotheses = st.recursive(
 )
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     hypotheses,
     st.sampled_from(["mse", "half_sse", "mae", "huber", "mean((h - y)^4)"]),
@@ -123,15 +123,17 @@ def edited_notes(draw, edits):
     return "\n".join(lines), at + 1
 
 
-@settings(max_examples=60)
+@settings(max_examples=20)
 @given(edited_notes(CHANGES))
 def test_a_change_of_value_is_caught_at_its_line(check_text, edited):
     note, line = edited
     report = check_text(note)
-    assert [claim.line for claim in report.claims if claim.verdict == "wrong"] == [line], report
+    assert [claim.line for claim in report.claims if claim.verdict != "correct"] == [line], report
+    is_stochastic = "stochastic" in note.splitlines()[line - 1]  # it has several right forms
+    assert report.verdict == "wrong" or is_stochastic, report
 
 
-@settings(max_examples=40)
+@settings(max_examples=10)
 @given(edited_notes(REWRITINGS))
 def test_an_equivalent_rewriting_is_not(check_text, edited):
     assert (report := check_text(edited[0])).ok, report

@@ -5,30 +5,34 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from decimal import Decimal
 from typing import Any
 
 import sympy
 
 from symgd.check import notation
-from symgd.check.diagnosis.diagnose import diagnose
+from symgd.check.diagnose.repair import Repairer
+from symgd.check.extract.passages import Passage
 from symgd.check.limits import OverLimit, Unreadable
-from symgd.check.models.handwritten import HandWritten
+from symgd.check.models.handwritten import HandWritten, WrongShape
 from symgd.check.models.reference import Translator, entry, quoted, read_formula, typeset
+from symgd.check.parse.layout import read_chains
+from symgd.check.parse.meaning import read_meanings
 from symgd.check.printing import formula, latex
-from symgd.check.reading.note import Note
-from symgd.check.reading.sources import Passage
 from symgd.check.report import UNCHECKED, WRONG, Claim
-from symgd.check.tree import FEATURE, Definition, Node, free_names
-from symgd.check.trials.compare import Context
+from symgd.check.scope.definitions import Definition, Scope
+from symgd.check.scope.facts import BINARY, Facts
+from symgd.check.tree import ZERO, Node, symbol
+from symgd.check.verdicts.compare import Question
+from symgd.check.verdicts.decide import accuse, confirm
 from symgd.check.verdicts.judge import Judge
+from symgd.check.verdicts.special_cases import Surroundings
+from symgd.check.verdicts.trial import Tester
 from symgd.errors import SymgdError
 from symgd.language import PREDICTION, Specification
 from symgd.language.from_sympy import name_of
 
 _LATEX = re.compile(r"\\|[\^_]\{|\^T\b|\$")
 _LOSS = Node("symbol", name="the loss", tex="J")
-_FLOAT_TOLERANCE = Decimal("1e-7")
 
 
 def judge_claims(spec: Specification, claims: Any) -> Iterator[Claim]:
@@ -63,25 +67,33 @@ def _judge(spec: Specification, name: str, claim: Any) -> list[Claim]:
         return _judge_latex(spec, name, claim)
     translator = Translator(spec, quoted)
     variable = quoted(name)
-    context = _context(translator)
+    compute = None
     if isinstance(claim, str | int | float | sympy.Basic):
         right = translator.tree(_expression(claim))
         variable = variable.with_args(entry("j")) if name in spec.vectors else variable
     elif callable(claim):
         function = claim if isinstance(claim, HandWritten) else HandWritten(spec, claim, (name,))
-        right = Node("computed", name=name, tex=function.title)
-        context = replace(context, compute=function.compute, tolerance=_FLOAT_TOLERANCE)
+        right = Node("computed", *map(quoted, function.inputs), name=name, tex=function.title)
+        compute = function.compute
     else:
         raise SymgdError(
             f"The claim for '{name}' must be a formula, LaTeX, a SymPy expression or a function, "
             f"not {type(claim).__name__}."
         )
-    left = Node("diff", _LOSS, variable)
-    definitions = {**context.definitions, **_constants(translator, right)}
-    finding = replace(context, definitions=definitions, beside=left).test(left, right)
-    return [
-        diagnose(finding) if finding.verdict == WRONG else Claim(finding.verdict, finding.reason)
-    ]
+    tester = Tester(_scope(translator, right), _facts(translator))
+    question = Question(Node("diff", _LOSS, variable), right, compute=compute)
+    try:
+        finding = tester.test(question)
+    except WrongShape as reason:
+        zero = tester.test(replace(question, right=ZERO), is_thorough=False)
+        answer = Repairer(tester, zero.question, zero.best).answer if zero.best else None
+        return [
+            Claim(
+                WRONG, str(reason), mistake="shape", correction=formula(answer) if answer else None
+            )
+        ]
+    near = Surroundings(is_strict=True)
+    return [confirm(tester, finding, near) or accuse(tester, finding, near, show=formula)]
 
 
 def _expression(claim: Any) -> sympy.Basic:
@@ -93,25 +105,28 @@ def _expression(claim: Any) -> sympy.Basic:
         raise Unreadable(str(error)) from None
 
 
-def _context(translator: Translator) -> Context:
+def _facts(translator: Translator) -> Facts:
     spec = translator.spec
-    note = Note([], {quoted(name).name for name in spec.params})
-    note.declared = {quoted(name).name: ("features",) for name in spec.vectors}
-    note.positive |= {quoted(name).name for name in (*spec.constants, spec.weights or "")}
+    facts = Facts(parameters={quoted(name).name for name in spec.params})
+    facts.data = {quoted(name).name for name in translator.data}
+    facts.positive = {quoted(name).name for name in (*spec.constants, spec.weights or "")}
+    for name in (*spec.params, *spec.constants):
+        facts.declare(quoted(name), *[symbol(f"the length of {name}")] * (name in spec.vectors))
     if spec.loss.name == "logistic" and spec.target.is_Symbol:
-        note.labels[quoted(spec.targets[0]).name] = (0, 1)
-    definitions = (Definition(_LOSS, translator.loss(), 0), translator.prediction)
-    return Context(note, {d.symbol.name: d for d in definitions}, show=formula)
+        facts.labels[quoted(spec.targets[0]).name] = BINARY
+    return facts
 
 
-def _constants(translator: Translator, claim: Node) -> dict[str, Definition]:
+def _scope(translator: Translator, claim: Node) -> Scope:
     """A constant keeps its name if the claim uses it, and otherwise takes its value."""
-    found = {}
+    scope = Scope()
+    scope.define(translator.prediction)
+    scope.define(Definition(_LOSS, translator.loss()))
     for name, value in translator.spec.constants.items():
         node = translator.name(name)
         if value is not None and node.name not in claim.names():
-            found[node.name] = Definition(node, translator.tree(sympy.Float(value)), 0)
-    return found
+            scope.define(Definition(node, translator.tree(sympy.Float(value))))
+    return scope
 
 
 def _judge_latex(spec: Specification, name: str, claim: str) -> list[Claim]:
@@ -132,15 +147,11 @@ def _judge_latex(spec: Specification, name: str, claim: str) -> list[Claim]:
     if re.match(r"[^=]*(\\partial|\\nabla)[^=]*=", text):
         text = text.partition("=")[2]  # the key already says which derivative this is
     lines.append(rf"\frac{{\partial {loss}}}{{\partial {latex(variable)}}} = {text}")
-    passages = [Passage(line, 1, None, "") for line in lines]
-    parameters = {
-        notation.GREEK.get(stem := typeset(parameter).name, stem) for parameter in spec.params
-    }
-    note = Note(passages, parameters)
-    head, *rest = note.chains[-1].sides
-    entries = [i for side in rest[-1:] for i in side.tree.walk() if i.name == FEATURE and i.tex]
-    free = [index for index in entries if index.names() & free_names(rest[-1].tree)]
-    if name in spec.vectors and free and head.tree.kind == "diff":
-        # A claim with a free j is about the entry w_j, and any other about the whole vector.
-        head.tree = head.tree.with_args(head.tree.args[0], head.tree.args[1].with_args(free[0]))
-    return Judge(note).run() or [Claim(UNCHECKED, "the claim is empty")]
+    chains = read_chains([Passage(line) for line in lines])
+    read_meanings(chains)
+    stems = (typeset(parameter).name for parameter in spec.params)
+    facts = Facts(parameters={notation.GREEK.get(stem, stem) for stem in stems})
+    for vector in spec.vectors & set(spec.params):
+        stem = typeset(vector).name
+        facts.declare(symbol(notation.GREEK.get(stem, stem)), symbol(f"the length of {vector}"))
+    return Judge(facts, is_strict=True).run(chains) or [Claim(UNCHECKED, "the claim is empty")]

@@ -5,17 +5,17 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from symgd.check.evaluation import values
-from symgd.check.evaluation.values import Value
 from symgd.check.limits import Unreadable
-from symgd.check.models.reference import quoted
 from symgd.errors import SymgdError
 from symgd.language import Specification
+
+
+class WrongShape(Exception):
+    """A function's derivative does not have the shape of its parameter."""
 
 
 class HandWritten:
@@ -52,16 +52,18 @@ class HandWritten:
         with np.errstate(all="ignore"):
             return self.function(*first, **arguments)
 
-    def compute(self, parameter: str, whole: Callable[[Any], Value]) -> Value:
-        """The function's derivative for a parameter. `whole` gives a name's value over all rows."""
-        numbers = {
-            name: self._floats(name, whole) for name in {*self.arguments.values(), *self.results}
-        }
+    @property
+    def inputs(self) -> list[str]:
+        return sorted({*self.arguments.values(), *self.results})
+
+    def compute(self, parameter: str, values: list[np.ndarray]) -> np.ndarray:
+        """The derivative for a parameter, as a column. `values` are those of `inputs`."""
+        numbers = dict(zip(self.inputs, map(self._floats, self.inputs, values), strict=True))
         sizes = [np.size(numbers[name]) for name in self.results]
         try:
             result = self(**{argument: numbers[name] for argument, name in self.arguments.items()})
         except ArithmeticError:
-            raise
+            return np.full((1, 1), np.nan)
         except Exception as error:
             raise Unreadable(f"{self.title} raised {type(error).__name__}: {error}") from None
         try:
@@ -71,15 +73,16 @@ class HandWritten:
             raise Unreadable(
                 f"{self.title} must return one derivative for each of {wanted}"
             ) from None
-        if not np.isfinite(found).all():
-            raise ArithmeticError
-        decimals = values.column([Decimal(entry) for entry in found.flat])
-        return values.squeezed(decimals.reshape(found.shape) if found.ndim == 2 else decimals)
+        if found.size != np.size(numbers[parameter]):
+            raise WrongShape(
+                f"this has shape {found.shape}, but {parameter} has {np.shape(numbers[parameter])}"
+            )
+        return found.reshape(-1, 1)
 
-    def _floats(self, name: str, whole: Callable[[Any], Value]) -> Any:
-        found = np.array(whole(quoted(name)), dtype=float)
-        is_table = name in self.spec.vectors and name not in self.spec.params
-        return found if is_table else found.ravel() if found.ndim else float(found)
+    def _floats(self, name: str, value: np.ndarray) -> Any:
+        if name in self.spec.vectors and name not in self.spec.params:
+            return np.array(value)
+        return value.flatten() if value.size > 1 or name in self.spec.vectors else value.item()
 
     def _pick(self, result: Any, parameter: str, sizes: list[int]) -> Any:
         at = self.results.index(parameter)

@@ -9,18 +9,18 @@ import sympy
 
 from symgd.check import notation
 from symgd.check.limits import Unreadable
+from symgd.check.scope.definitions import Definition
 from symgd.check.tree import (
-    ALL_ROWS,
-    EXAMPLE,
-    FEATURE,
     OMITTED,
     ONE,
+    SUP,
     ZERO,
-    Definition,
     Node,
+    index,
     negated,
     number,
     product,
+    summed,
     symbol,
     total,
 )
@@ -31,11 +31,11 @@ from symgd.language.syntax import Node as Syntax
 from symgd.language.syntax import parse, spelled
 
 _RELATIONS = {"<": "<", ">": ">", "<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}
-ROW = Node("index", symbol("i"), name=EXAMPLE, tex="sup0")
+ROW = index(symbol("i"), SUP)
 
 
 def entry(letter: str) -> Node:
-    return Node("index", symbol(letter), name=FEATURE, tex="sub1")
+    return index(symbol(letter))
 
 
 def quoted(name: str) -> Node:
@@ -51,7 +51,7 @@ def typeset(name: str) -> Node:
     if stem not in notation.GREEK and len(stem) > 1:
         plain = re.sub(r"[^\w ]", "", name)
         return Node("symbol", name=plain, tex=rf"\text{{{plain}}}")
-    digits = [Node("index", number(found[2]), name=FEATURE, tex="sub1")] if found[2] else []
+    digits = [index(number(found[2]))] if found[2] else []
     return Node("symbol", *digits, name=stem, tex="\\" * (stem in notation.GREEK) + stem)
 
 
@@ -93,13 +93,13 @@ class Translator:
     def loss(self) -> Node:
         spec = self.spec
         weight = [self._symbol(spec.weights, "j")] if spec.weights else []
-        rows = (ROW, ONE, self.count)
-        summed = Node("sum", product(*weight, self.tree(spec.loss.term)), *rows)
+        rows = (*ROW.args, ONE, self.count, OMITTED)
+        whole = Node("sum", product(*weight, self.tree(spec.loss.term)), *rows)
         factors = [self.tree(spec.loss.factor)] if spec.loss.factor != 1 else []
         if spec.loss.is_mean:
             factors.append(Node("div", ONE, Node("sum", *weight, *rows) if weight else self.count))
         penalty = [self.tree(spec.penalty)] if spec.penalty != 0 else []
-        return total(product(*factors, summed), *penalty)
+        return total(product(*factors, whole), *penalty)
 
     def tree(self, expression: sympy.Basic, letter: str = "j") -> Node:
         """A vector stands for its entry at `letter`."""
@@ -109,7 +109,7 @@ class Translator:
         if isinstance(expression, sympy.Symbol):
             return self._symbol(expression.name, letter)
         if isinstance(expression, sympy.Indexed):
-            indices = [index for index in expression.indices if not index.is_Integer]
+            indices = [at for at in expression.indices if not at.is_Integer]
             is_entry = name_of(expression) in self.vectors and indices
             return self._symbol(name_of(expression), str(indices[-1]) if is_entry else letter)
         if expression.is_Atom:
@@ -158,22 +158,22 @@ class Translator:
         has_weights = bool(names & self.vectors - self.data)
         if kind == "mean" or not (has_weights and names <= self.vectors):
             body = product(*(self.tree(arg, letter) for arg in expression.args))
-            return Node("sum", body, ROW, *ALL_ROWS[1:], name="mean" if kind == "mean" else "")
+            return summed(body, ROW.args[0], name="mean" if kind == "mean" else "")
         body = product(*(self.tree(arg, "k") for arg in expression.args))
-        return Node("sum", body, entry("k"), *ALL_ROWS[1:])
+        return summed(body, symbol("k"))
 
     def _sympy_sum(self, expression: sympy.Sum, letter: str) -> Node:
         body = self.tree(expression.function, letter)
-        for index, first, last in expression.limits:
+        for counter, first, last in expression.limits:
             if not (first in (0, 1) and (last - first + 1).is_Symbol):
                 raise Unreadable("a Sum in a claim must run over all rows, or all features")
-            over = entry(str(index))
-            body = Node("sum", body, over if over in body.walk() else ROW, *ALL_ROWS[1:])
+            over = entry(str(counter))
+            body = summed(body, (over if over in body.walk() else ROW).args[0])
         return body
 
 
 def _whole(vector: Node) -> Node:
-    return vector.with_args(*(index for index in vector.args if not index.names() - {"i"}))
+    return vector.with_args(*(at for at in vector.args if not at.names() - {"i"}))
 
 
 def _constant(atom: sympy.Basic) -> Node:

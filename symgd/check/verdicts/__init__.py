@@ -1,1 +1,1 @@
-"""What each equation of a note claims, and its verdict."""
+"""Decide what each statement claims, and whether the claim holds."""

@@ -1,125 +1,211 @@
-"""What an update rule should be: a step along the gradient of the loss, on the rows it uses."""
+"""Judge an update rule: its step must be the rate times the gradient, in the right direction."""
 
 from __future__ import annotations
 
-import numpy as np
+from dataclasses import replace
 
-from symgd.check.evaluation.points import trial_points
-from symgd.check.evaluation.readings import Reading
-from symgd.check.evaluation.shapes import Shapes
-from symgd.check.evaluation.sizes import BATCH
-from symgd.check.evaluation.survey import definitions_used
-from symgd.check.evaluation.values import Misfit
-from symgd.check.limits import Unreadable
+from symgd.check import cues, notation
+from symgd.check.printing import latex
+from symgd.check.report import CORRECT, UNCHECKED, WRONG, Claim
+from symgd.check.scope.definitions import is_loss_name
 from symgd.check.tree import (
-    ALL_ROWS,
-    EXAMPLE,
+    DERIVATIVES,
+    OBJECTIVE,
     ONE,
     Node,
-    either,
+    free_symbols,
     head_symbol,
+    likeliest,
     negated,
     product,
     total,
 )
-from symgd.check.trials.compare import Context, Trial
+from symgd.check.verdicts.compare import Question
+from symgd.check.verdicts.decide import accuse, confirm
+from symgd.check.verdicts.losses import inputs, is_maximised, losses
+from symgd.check.verdicts.special_cases import Surroundings
+from symgd.check.verdicts.trial import Finding, Tester
 
-_COUNT = Node("count")
-
-
-def expected_update(context: Context, head: Node, right: Node) -> Node:
-    """`θ - α ∂J/∂θ`, with a reading for each gradient that descent on these rows might take."""
-    if head.name not in context.note.parameters:
-        raise Unreadable("only the updates of plain gradient descent are checked")
-    derivatives = (node for node in _nodes(right, context) if node.kind in ("diff", "gradient"))
-    named = {function.name for node in derivatives if (function := head_symbol(node.args[0]))}
-    objectives = [loss for loss in context.objectives(head.name) if loss.name in named][:1]
-    objectives = objectives or context.rival_objectives(head.name)
-    if not objectives:
-        raise Unreadable("the note defines no loss for this update to follow")
-    rate = ONE if right == head else _rate(context, objectives, right)
-    if rate is None:
-        gradient = Node("diff", objectives[0], head)
-        newton = product(Node("pow", Node("diff", gradient, head), negated(ONE)), gradient)
-        if context.test(expected := total(head, negated(newton)), right).holds:
-            return expected
-        raise Unreadable("this update has no learning rate, and is no Newton step either")
-    steps = []
-    for objective in objectives:
-        sign = (lambda step: step) if _is_maximised(context, objective, head) else negated
-        losses = _losses(objective, right, context.shapes(objective, right))
-        steps += [sign(product(rate, Node("diff", loss, head))) for loss in losses]
-    return either(*(total(head, step) for step in steps))
+_HESSIAN = Node("symbol", name="H")
+_RATES = ("α", "η", "γ", "μ", "ε", "ρ", "lr", "λ", "a", "r")
 
 
-def on_rows(loss: Node, rows: str, count: str = "kept") -> Node:
-    """A loss on "one" row, a "batch" or "none". If "recounted", these are all the data."""
-    return Node("rows", loss, name=f"{rows} {count}")
+class UpdateJudge:
+    def __init__(self, tester: Tester):
+        self.tester = tester
+        self._factors: dict[int, float] = {}  # by section: the constant that its rate absorbs
+        self._senses: dict[tuple[Node, int], bool | None] = {}
+
+    def expected(self, parameter: Node, value: Node, near: Surroundings) -> Node | None:
+        """The right update by the nearest loss, with a rate whose value the page has set."""
+        rates = [Node("symbol", name=name) for name in _RATES[:7] if name in near.values]
+        found = losses(self.tester, parameter)
+        if not rates or not found:
+            return None
+        step = product(rates[0], Node("diff", found[0], parameter))
+        return total(parameter, step if self._sense(found[0], parameter) else negated(step))
+
+    def judge(
+        self,
+        parameter: Node,
+        value: Node,
+        near: Surroundings,
+        question: Question,
+        stated: Node | None,
+    ) -> Claim:
+        """`question` holds the conditions. `stated` is the gradient as the page has given it."""
+        named = self._named_losses(value, parameter)
+        candidates = named or losses(self.tester, parameter) or losses(self.tester, parameter, True)
+        first: tuple[Finding, Claim | None] | None = None
+        for loss in candidates or [OBJECTIVE]:
+            rate = self._rate(value, loss, parameter)
+            gradient = Node("diff", loss, parameter)
+            if value.has("function", "pow", "div") and self._is_newton(
+                parameter, value, gradient, rate, question
+            ):
+                return Claim(CORRECT, "Newton's step")
+            if rate is None:
+                continue
+            sense = self._sense(loss, parameter)
+            is_uphill = sense if sense is not None else self._is_written_uphill(value, loss, near)
+            step = product(rate, gradient)
+            asked = replace(
+                question, left=total(parameter, step if is_uphill else negated(step)), right=value
+            )
+            finding = self.tester.test(asked)
+            claim = confirm(self.tester, finding, near) or self._rescaled(
+                parameter, finding, near, bool(named) and _is_one_term(value), sense
+            )
+            if (
+                claim
+                and claim.verdict == CORRECT
+                and first
+                and not self._is_same_model(candidates[0], loss)
+            ):
+                return Claim(
+                    UNCHECKED,
+                    f"this descends {latex(loss)}, and not the later {latex(candidates[0])}. "
+                    "Say which is meant",
+                )
+            if claim and claim.verdict == CORRECT:
+                return claim
+            first = first or (finding, claim)
+            if stated is not None:
+                follows = replace(asked, left=asked.left.replace(gradient, stated))
+                if self.tester.test(follows, is_thorough=False).holds:
+                    return Claim(CORRECT, "this follows from the gradient as it is stated above")
+        if first is None:
+            return Claim(
+                UNCHECKED, "found no learning rate. symgd reads plain descent and Newton's step"
+            )
+        claim = first[1] or accuse(self.tester, first[0], near, needs_repair=len(candidates) > 1)
+        if claim.verdict == WRONG and not candidates:
+            return Claim(
+                UNCHECKED, f"found no loss that depends on {latex(parameter)}. Give its formula"
+            )
+        return claim
+
+    def _named_losses(self, value: Node, parameter: Node) -> list[Node]:
+        """The loss whose derivative the rule itself writes."""
+        first = next(
+            (node for node in value.walk() if node.kind in ("diff", "gradient", "prime")), None
+        )
+        body = likeliest(first.args[0]) if first else OBJECTIVE
+        head = head_symbol(body)
+        if head is None:
+            return [body] if body.name == "log" else []
+        known = [loss.name for loss in losses(self.tester, parameter)]
+        if head == OBJECTIVE or (known and head.name not in known and not is_loss_name(head.name)):
+            return []
+        return [head.with_args() if value.has("sum") else head]
+
+    def _rate(self, value: Node, loss: Node, parameter: Node) -> Node | None:
+        known = inputs(self.tester, loss) | {parameter.name} | notation.COUNTS
+        written = [use for use in free_symbols(value) if not self.tester.scope.is_defined(use)]
+        hidden = [Node("symbol", name=name) for name in sorted(inputs(self.tester, value))]
+        new = [use for use in [*written, *hidden] if use.name not in known]
+        for name in _RATES:
+            if found := next((use for use in new if use.name.partition("_")[0] == name), None):
+                return found
+        words = (use for use in new if len(use.name) > 3 and not is_loss_name(use.name))
+        numbers = (node for node in value.walk() if node.kind == "number" and "." in node.name)
+        step = likeliest(value).args[-1] if likeliest(value).args else value
+        factors = likeliest(negated(step) if step.kind == "neg" else step).args[:1]
+        leading = (factor for factor in factors if factor in new and not factor.args)
+        return next(words, None) or next(numbers, None) or next(leading, None)
+
+    def _sense(self, loss: Node, parameter: Node) -> bool | None:
+        key = (loss, len(self.tester.scope.earlier))
+        if self._senses.get(key) is None:
+            self._senses[key] = is_maximised(self.tester, loss, parameter)
+        return self._senses[key]
+
+    def _is_written_uphill(self, value: Node, loss: Node, near: Surroundings) -> bool:
+        """With nothing to go by but the page, ascent needs a word for it or a likelihood's name."""
+        is_added = likeliest(value).kind == "add" and likeliest(value).args[-1].kind != "neg"
+        return is_added and (bool(cues.ASCENT.search(near.prose)) or loss.name in ("ℓ", "l", "log"))
+
+    def _is_same_model(self, nearest: Node, other: Node) -> bool:
+        return inputs(self.tester, nearest) - notation.COUNTS <= inputs(self.tester, other)
+
+    def _is_newton(
+        self, parameter: Node, value: Node, gradient: Node, rate: Node | None, question: Question
+    ) -> bool:
+        inverted = (n for n in value.walk() if n.kind == "pow" and n.args[1] == negated(ONE))
+        divided = (
+            n for n in value.walk() if n.kind == "div" and n.args[1].has("prime", "diff", "sum")
+        )
+        if not (any(inverted) or any(divided)):
+            return False
+        if not self.tester.scope.is_defined(_HESSIAN):
+            value = value.replace(_HESSIAN, Node("diff", gradient, parameter))
+        step = product(Node("pow", Node("diff", gradient, parameter), negated(ONE)), gradient)
+        steps = [step] if rate is None else [product(rate, step), step]
+        asked = (replace(question, left=total(parameter, negated(s)), right=value) for s in steps)
+        return any(self.tester.test(newton, is_thorough=False).holds for newton in asked)
+
+    def _rescaled(
+        self,
+        parameter: Node,
+        finding: Finding,
+        near: Surroundings,
+        is_named: bool,
+        sense: bool | None,
+    ) -> Claim | None:
+        """A step that is a constant multiple of the right one."""
+        question, best = finding.question, finding.best
+        if best is None:
+            return None
+        left, right = (total(side, negated(parameter)) for side in (question.left, question.right))
+        attempt = self.tester.retry(
+            replace(question, left=left, right=right, up_to_factor=True), best, 3
+        )
+        if attempt is None:
+            return None
+        factor = attempt.comparison.factor
+        if factor < 0:
+            if sense is None:
+                return Claim(
+                    UNCHECKED,
+                    "cannot tell whether this objective is minimised or maximised. Say which",
+                )
+            return None
+        is_absorbed = cues.ABSORBED.search(near.prose) and not cues.INTERCEPT.search(near.prose)
+        earlier = self._factors.get(len(self.tester.scope.earlier))
+        if (
+            is_named
+            or (is_absorbed and earlier is None)
+            or (earlier and abs(earlier / factor - 1) < 1e-4)
+        ):
+            self._factors.setdefault(
+                len(self.tester.scope.earlier), factor
+            ) if not is_named else None
+            self.tester.accept(attempt)
+            return Claim(CORRECT, "the rate absorbs a constant")
+        return None
 
 
-def _nodes(tree: Node, context: Context | Shapes) -> list[Node]:
-    """The nodes of a formula and of the definitions behind it."""
-    bodies = (d.body for d in definitions_used([tree], context.definitions).values())
-    return [node for found in (tree, *bodies) for node in found.walk()]
-
-
-def _rate(context: Context, objectives: list[Node], right: Node) -> Node | None:
-    """The one name that the loss knows nothing of, or else a decimal."""
-    nodes, shapes = _nodes(right, context), context.shapes(*objectives, right)
-    known = {shapes.stored_as(name) for name in context.names_behind(*objectives)} | {"𝟙", "I"}
-    known |= {name for node in nodes if node.kind == "index" for name in node.names()}
-    known |= shapes.sizes.keys()
-    fresh = {name for name in context.names_behind(right) if shapes.stored_as(name) not in known}
-    below = (node.args[node.kind == "div"] for node in nodes if node.kind in ("div", "pow"))
-    if len(fresh) > 1 or any(part.names() & fresh for part in below):
-        raise Unreadable(f"cannot tell what the learning rate is, among {', '.join(sorted(fresh))}")
-    decimals = (node for node in right.walk() if node.kind == "number" and "." in node.name)
-    return next((node for node in nodes if node.name in fresh), None) or next(decimals, None)
-
-
-def _losses(objective: Node, right: Node, shapes: Shapes) -> list[Node]:
-    is_batch = any(shapes.sizes.get(node.name) == BATCH for node in _nodes(right, shapes))
-    rows = "batch" if is_batch else "one"
-    if shapes.is_single(objective):
-        if shapes.is_single(right):
-            return [objective]
-        both = [Node("sum", objective, *ALL_ROWS, name=name) for name in ("mean", "")]
-        return [on_rows(loss, rows) for loss in both] if is_batch else both
-    if not (is_batch or shapes.is_single(right)):
-        return [objective]
-    own, penalty = on_rows(objective, rows, "recounted"), on_rows(objective, "none")
-    data = total(on_rows(objective, rows), negated(penalty))
-    share = Node("div", on_rows(_COUNT, rows), _COUNT)
-    if _is_mean(objective, shapes):
-        return [own, total(Node("div", data, share), penalty)]
-    return [own, total(data, product(share, penalty)), Node("div", own, on_rows(_COUNT, rows))]
-
-
-def _is_mean(objective: Node, shapes: Shapes) -> bool:
-    """Whether a loss divides by the number of examples, or by their total weight."""
-    nodes = _nodes(objective, shapes)
-    below = [n for node in nodes if node.kind == "div" for n in _nodes(node.args[1], shapes)]
-    return any(node.name == "mean" for node in nodes) or any(
-        shapes.sizes.get(node.name) == EXAMPLE and not shapes.is_fitted(node) for node in below
-    )
-
-
-def _is_maximised(context: Context, objective: Node, parameter: Node) -> bool:
-    """A likelihood is climbed. The note has to hint at one, and the curvature has to agree."""
-    has_logarithm = any(node.name == "log" for node in _nodes(objective, context))
-    if not (context.note.says("ascent") or (has_logarithm and not context.note.says("descent"))):
-        return False
-    curvature = Node("diff", Node("diff", objective, parameter), parameter)
-    trial = Trial(context, curvature, curvature, Reading({}))
-    bends = []
-    for point in trial_points(trial.shapes):
-        try:
-            bend = trial.evaluate(curvature, next(trial.samples(point)))
-        except ArithmeticError:
-            continue
-        except Misfit:
-            break
-        bends.append(np.trace(bend) if np.ndim(bend) else bend)
-        if bends[-1] >= 0 or len(bends) == 6:
-            break
-    return bool(bends) and max(bends) < 0
+def _is_one_term(value: Node) -> bool:
+    """Whether the step is just a multiple of a derivative."""
+    sums = (node for node in value.walk() if node.kind == "add" and node.has(*DERIVATIVES))
+    return [len(node.args) for node in sums] == [2]

@@ -1,0 +1,1 @@
+"""Explain a wrong claim by the smallest repair that mends it."""

@@ -1,0 +1,1 @@
+"""Evaluate terms at random points. A derivative is a finite difference."""

@@ -1,1 +1,0 @@
-"""The value of a formula at a random point, given what its symbols are."""

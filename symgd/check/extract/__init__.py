@@ -1,0 +1,1 @@
+"""Find the mathematics in a page, with the prose around it."""

@@ -1,0 +1,1 @@
+"""Turn TeX into chains of trees, keeping each reading where the notation is ambiguous."""

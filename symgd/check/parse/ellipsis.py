@@ -1,0 +1,93 @@
+"""Read "…" as a run over an index, from the terms on either side of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from symgd.check.limits import Unreadable
+from symgd.check.tree import OMITTED, ONE, Node, integer, number, product, symbol, total
+
+DOTS = Node("dots")
+
+
+def fill_dots(terms: list[Node], kind: str) -> list[Node]:
+    """Replace each "…" and the term after it by a sum, product or run that ends in that term."""
+    if kind == "prod" and terms[0] == DOTS:
+        return terms  # the sum around it has lost a plus sign
+    for at in reversed(range(1, len(terms) - 3)):
+        if _is_dots(terms[at]) and _is_dots(terms[at + 2]):  # a typical term, in mid-run
+            terms = terms[:at] + terms[at + 2 :]
+            break
+    filled: list[Node] = []
+    previous = None
+    pending = iter(terms)
+    for term in pending:
+        if len(terms) == 1 or not (_is_dots(term) or _after_dots(term)):
+            filled.append(term)
+            previous = term
+        elif previous is None:
+            raise Unreadable("'…' needs a term before it")
+        else:
+            last = _after_dots(term) or next(pending, None)
+            is_open = last is None and len(filled) > 1
+            filled.append(
+                _open_run(filled[-2], previous, kind) if is_open else _run(previous, last, kind)
+            )
+            previous = last
+    return filled
+
+
+def _is_dots(term: Node) -> bool:
+    if term.kind in ("neg", "list", "mul"):
+        return all(map(_is_dots, term.args))
+    return term == DOTS
+
+
+def _after_dots(term: Node) -> Node | None:
+    """The last term of `a_1 + … a_n`, whose plus sign was left out."""
+    is_led = term.kind == "mul" and term.args[0] == DOTS and not _is_dots(term)
+    return product(*term.args[1:]) if is_led else None
+
+
+def _counters(term: Node) -> Iterator[tuple[str, Node]]:
+    """The indices and exponents of a term, each under the name that it is attached to."""
+    for node in term.walk():
+        if node.kind == "symbol":
+            for place, index in enumerate(node.args):
+                yield f"{node.name} {place} {index.name}", index.args[0]
+        elif node.kind == "pow":
+            yield "power", node.args[1]
+
+
+def _open_run(before: Node, previous: Node, kind: str) -> Node:
+    """The rest of `a_1 + a_2 + …`, which goes on to the end of its axis."""
+    body, counter, _, end, _ = (run := _run(before, previous, kind)).args
+    return run.with_args(body, counter, total(end, ONE), OMITTED, OMITTED)
+
+
+def _run(previous: Node, last: Node | None, kind: str) -> Node:
+    if last is None:
+        raise Unreadable("'…' needs a last term after it")
+    if (start_at := integer(previous)) is not None and not last.has("index"):
+        letter = symbol("…")
+        return Node(kind, letter, letter, number(start_at + 1), last, OMITTED, tex="…")
+    before = dict(reversed(list(_counters(previous))))
+    changes = [(before[key], end) for key, end in _counters(last) if before.get(key, end) != end]
+    if not changes:
+        raise Unreadable("cannot tell what changes from term to term across '…'")
+    start, end = changes[0]
+    counter = symbol(f"…{sum(node.kind == 'run' for node in last.walk())}")
+
+    def count(node: Node) -> Node:
+        if node.kind not in ("index", "pow"):
+            return node
+        *rest, position = node.args
+        here, final = integer(position), integer(end)
+        if here is None or final is None:
+            return node.with_args(*rest, position.replace(end, counter))
+        is_moving = any(position == changed for _, changed in changes)
+        shifted = counter if here == final else total(counter, number(here - final))
+        return node.with_args(*rest, shifted) if is_moving else node
+
+    first = total(start, ONE) if (at := integer(start)) is None else number(at + 1)
+    return Node(kind, last.rewrite(count), counter, first, end, OMITTED, tex="…")

@@ -1,0 +1,357 @@
+"""Cut a note's mathematics into chains `a = b = c`, across rows, columns and blocks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from symgd.check import notation
+from symgd.check.extract.passages import Passage
+from symgd.check.limits import MAX_NESTING, OverLimit, Unreadable
+from symgd.check.parse.lexer import INVISIBLE, Token, learn_words, nesting, tokenize
+from symgd.check.parse.macros import Macros, Piece
+from symgd.check.parse.parser import ends_operand, parse
+from symgd.check.tree import UNREADABLE, Node, either
+
+_SEPARATORS = ("ROW", "CELL", "GAP", "COMMA", "BREAK")
+_HEADING = re.compile(
+    r"^ {0,3}#|^(===|---)+\s*$|\\((sub)*section|paragraph|chapter)\b", re.MULTILINE
+)
+_LINK = re.compile(r"\s*(\||is|is given by|equals|:|为|是|等于)\s*")
+_SHORT = 20  # characters of a formula that is part of its sentence, as "for j = 0" is
+_REMEMBERED = 600  # characters of prose that can still bear on a formula
+EQUALITIES = ("=", ":=", "-=", "+=", "≈", "∝")
+
+
+@dataclass
+class Side:
+    relation: str  # the one before it; empty for the first side
+    tree: Node
+    line: int
+    cell: int | None
+
+
+@dataclass
+class Chain:
+    sides: list[Side]
+    block: int  # which passage it starts in
+    section: int = 0  # how many headings come before it
+    prose: str = ""  # since the equation before, with any lone formulas between dollars
+    lead: str = ""  # the prose just before its passage, if it opens one
+    after: str = ""  # the prose just after its passage, up to a heading
+    joint: str = ""  # the word or arrow that leads to it
+    is_display: bool = True
+
+    @property
+    def head(self) -> Node:
+        return self.sides[0].tree
+
+    @property
+    def is_equation(self) -> bool:
+        return any(side.relation in EQUALITIES for side in self.sides)
+
+
+def read_chains(passages: list[Passage]) -> list[Chain]:
+    macros = Macros()
+    formulas = [_expand(passage, macros) for passage in passages]
+    chains: list[Chain] = []
+    last: Chain | None = None  # the one that a leading "=" continues
+    words, prose, section, dangling = notation.WORDS, "", 0, None
+    for block, (passage, formula) in enumerate(zip(passages, formulas, strict=True)):
+        prose += passage.prose
+        section += bool(_HEADING.search(passage.prose))
+        if isinstance(formula, str):
+            if "=" in passage.text:
+                bad = Node(UNREADABLE, name=formula)
+                sides = [Side(sign, bad, passage.line, passage.cell) for sign in ("", "=")]
+                chains.append(last := Chain(sides, block, section, prose))
+            continue
+        words |= learn_words(formula)
+        all_tokens = tokenize(formula, words)
+        is_linked = _names_a_derivative(chains, block) and _LINK.fullmatch(passage.prose)
+        if is_linked and not _has_relation(all_tokens):
+            dangling = Token("RELATION", "=", passage.line)
+        following = passages[block + 1].prose if block + 1 < len(passages) else ""
+        after = _HEADING.split(following)[0]
+        for joint, tokens in _statements(all_tokens):
+            if len(tokens) == 1 and tokens[0].kind == "RELATION" and not passage.is_display:
+                continue  # the prose speaks of the sign itself
+            if chains and chains[-1].block == block - 1 and not passage.prose:
+                last = chains[-1]
+            if dangling and tokens[0].kind != "RELATION":
+                tokens.insert(0, dangling)
+            dangling = tokens.pop() if tokens[-1].kind == "RELATION" and tokens[1:] else None
+            sides = _sides(tokens, passage.cell)
+            if last and tokens[0].kind == "RELATION" and last.section >= section - 1:
+                last.sides += sides[1:]
+                last.after = after
+                continue
+            lead = passage.prose if not chains or chains[-1].block != block else ""
+            chain = Chain(sides, block, section, prose, lead, after, joint, passage.is_display)
+            chains.append(chain)
+            if dangling or _is_substantial(chain, last):
+                last = chain
+        if "=" in passage.text and (passage.is_display or len(passage.text) > _SHORT):
+            prose = ""
+        elif passage.text:
+            prose = f"{prose[-_REMEMBERED:]}${passage.text[:_SHORT]}$"
+    return chains
+
+
+def _names_a_derivative(chains: list[Chain], block: int) -> bool:
+    """Whether the passage before is a lone derivative, as in a table of results."""
+    if not chains or chains[-1].block != block - 1 or chains[-1].sides[1:]:
+        return False
+    return any(node.name in ("∂", "∇") for node in chains[-1].head.walk()[:4])
+
+
+def _is_substantial(chain: Chain, last: Chain | None) -> bool:
+    """Whether a later line that starts with "=" continues this, and not what it comments on."""
+    if last is None:
+        return True
+    if chain.block == last.block and chain.joint not in ("", "⇒"):
+        return False
+    return chain.head.has("operator", "fraction") or (
+        chain.is_equation and chain.sides[1].tree.kind not in ("number", "items")
+    )
+
+
+def _expand(passage: Passage, macros: Macros) -> tuple[Piece, ...] | str:
+    """The pieces of a passage, or the reason why there are none."""
+    if passage.is_skipped:
+        return ()
+    if passage.is_stray:
+        return "this equation is outside math delimiters, or one of them is missing"
+    try:
+        return macros.read(passage.text, passage.line)
+    except Unreadable as reason:
+        return str(reason)
+
+
+def _statements(tokens: list[Token]) -> Iterator[tuple[str, list[Token]]]:
+    """Split a block where one statement ends and the next begins."""
+    current: list[Token] = []
+    joint, in_comment = "", False
+    kinds = [token.kind for token in tokens]
+    is_numbered = kinds[:3] == ["OPEN", "NUMBER", "CLOSE"] and "RELATION" in kinds
+    if is_numbered and kinds[3] in ("NAME", "FRAC", "OPERATOR", "BREAK"):
+        tokens = tokens[3:]  # the equation's number, written before it
+    tokens = _without_rule_names(_without_loop_braces(_open_systems(_with_assignments(tokens))))
+    for separators, run in _runs(_with_gaps(tokens)):
+        kinds = [token.kind for token in separators]
+        words = [token.text for token in separators if token.kind == "BREAK"]
+        related = _has_relation(run)
+        if "ROW" in kinds:
+            in_comment, words = False, words if run[0].kind != "RELATION" else []
+            is_step = run[0].kind == "RELATION" and run[0].text != ":="
+            if current and is_step and joint not in ("", "⇒"):
+                yield joint, _trimmed(current)  # a remark that ended the row before
+                joint, current = "", []
+        elif current and _has_relation(current) and _starts_comment(kinds, run, related):
+            in_comment = True
+        if in_comment and not (related and _is_index_range(run)):
+            continue
+        if current and not words and _continues(current, kinds, run, related):
+            current += [token for token in separators if token.kind == "COMMA" != run[0].kind][
+                : run[0].kind != "RELATION" and "ROW" not in kinds
+            ]
+            current += run
+        else:
+            if current:
+                yield joint, _trimmed(current)
+            joint, current = words[-1] if words else "", run
+    if current:
+        yield joint, _trimmed(current)
+
+
+def _starts_comment(kinds: list[str], run: list[Token], related: bool) -> bool:
+    """The rule's name or the equation's number, at the end of a row."""
+    if run[0].kind == "RELATION" or not {"GAP", "CELL"} & set(kinds):
+        return False
+    is_text = run[0].tex.startswith(r"\text") and not (related and kinds.count("CELL") < 2)
+    is_number = [token.kind for token in run] == ["OPEN", "NUMBER", "CLOSE"]
+    is_bracketed = run[0].kind == "OPEN" and run[1:] and run[1].kind == "BREAK"
+    return bool(is_text or is_number or is_bracketed or (kinds.count("CELL") > 1 and not related))
+
+
+def _is_index_range(run: list[Token]) -> bool:
+    return run[0].text in notation.INDICES and run[1].kind == "RELATION"
+
+
+def _continues(current: list[Token], kinds: list[str], run: list[Token], related: bool) -> bool:
+    if run[0].kind == "RELATION" or not (ends_operand(current[-1]) or _is_stop(current[-1])):
+        return True
+    if "COMMA" in kinds:
+        is_member = len(current) == 1 and run[1:] and run[1].text == "∈"  # b, y ∈ ℝᵐ
+        return bool(is_member or not related) and "ROW" not in kinds and "GAP" not in kinds
+    if run[0].kind in ("SIGN", "TIMES"):
+        # A row such as "-2x = 0" is an equation of its own, unless it is aligned as a remainder.
+        return not related or run[0].text != "-" or kinds[-1] != "ROW"
+    if "ROW" in kinds:
+        return (
+            kinds[-1] == "GAP" and not related and _has_relation(current)
+        )  # an indented remainder
+    if "GAP" in kinds:  # a stray factor after a \quad is still a factor
+        return not related and _has_relation(current) and run[0].kind in ("NAME", "FRAC", "OPEN")
+    return not (related and _has_relation(current))
+
+
+def _is_stop(token: Token) -> bool:
+    return token.kind == "TIMES" and token.tex == "."
+
+
+def _has_relation(tokens: list[Token]) -> bool:
+    return any(token.kind == "RELATION" for depth, token in _depths(tokens) if depth == 0)
+
+
+def _trimmed(tokens: list[Token]) -> list[Token]:
+    while tokens[1:] and (tokens[-1].kind == "TIMES" or tokens[-1].text in (":", "?")):
+        tokens.pop()
+    if tokens[0].kind == "OPEN" and [depth for depth, _ in _depths(tokens)].count(0) == 2:
+        return tokens[1:-1] if tokens[-1].kind == "CLOSE" and _has_relation(tokens[1:]) else tokens
+    return tokens
+
+
+def _depths(tokens: list[Token]) -> Iterator[tuple[int, Token]]:
+    """Each token with the number of brackets around it."""
+    depth = 0
+    for token in tokens:
+        depth = max(0, depth + min(0, nesting(token)))
+        yield depth, token
+        depth += max(0, nesting(token))
+        if depth > MAX_NESTING:
+            raise OverLimit(token.line, f"brackets nest more than {MAX_NESTING} deep.")
+
+
+def _runs(tokens: list[Token]) -> Iterator[tuple[list[Token], list[Token]]]:
+    """The stretches between separators, each with the separators before it."""
+    separators: list[Token] = []
+    run: list[Token] = []
+    for at, (depth, token) in enumerate(_depths(tokens)):
+        beside = [other.kind for other in tokens[max(0, at - 1) : at + 2]]
+        if token.kind == "CELL" and not depth and "RELATION" in beside:
+            continue  # it only aligns the sign
+        if depth or token.kind not in _SEPARATORS:
+            run.append(token)
+            continue
+        if run:
+            yield separators, run
+            separators, run = [], []
+        separators.append(token)
+    if run:
+        yield separators, run
+
+
+def _with_gaps(tokens: list[Token]) -> list[Token]:
+    """Part two equations that have only a matrix's end or a new line of source between them."""
+    depths = [depth for depth, _ in _depths(tokens)]
+    signs = [
+        t for t, depth in zip(tokens, depths, strict=True) if t.kind == "RELATION" and not depth
+    ]
+    lines = {sign.line for sign in signs}
+    result = tokens[:1]
+    for at, (before, token) in enumerate(pairwise(tokens), 1):
+        kinds = [t.kind for t in tokens[at - 1 : at + 3]]
+        is_new_line = before.line < token.line and {before.line, token.line} <= lines
+        is_new_operand = not depths[at] and ends_operand(before) and token.kind in ("NAME", "FRAC")
+        if kinds == ["END", "NAME", "RELATION", "BEGIN"] or (is_new_line and is_new_operand):
+            result.append(token._replace(kind="ROW"))
+        result.append(token)
+    return result
+
+
+def _with_assignments(tokens: list[Token]) -> list[Token]:
+    """The arrow of `w → w - …`, `w ↦ w - …` or `w <- w - …` is an assignment."""
+    texts = [token.text for token in tokens]
+    result = list(tokens)
+    for at in reversed([at for at, text in enumerate(texts) if text in ("⇒", "↦", "<")]):
+        end = at + 1 + (texts[at] == "<")
+        for size in (1, 5):  # w, or w_{j}
+            name, after = texts[max(0, at - size) : at], texts[end : end + size + 1]
+            is_first = at == size or (at > size and tokens[at - size - 1].kind in _SEPARATORS)
+            if is_first and after in ([*name, "+"], [*name, "-"]) and name[0] in notation.WEIGHTS:
+                result[at:end] = [Token("RELATION", ":=", tokens[at].line)]
+    return result
+
+
+def _open_systems(tokens: list[Token]) -> list[Token]:
+    """Drop an environment that only lays out equations; name the rest a matrix or cases."""
+    result: list[Token] = []
+    starts: list[int] = []
+    for token in tokens:
+        result.append(token)
+        if token.kind == "BEGIN":
+            starts.append(len(result) - 1)
+        elif token.kind == "END" and starts:
+            start = starts.pop()
+            braced = start > 0 and result[start - 1][:2] == ("OPEN", "{")
+            if _is_system(result[start + 1 : -1]):
+                row = token._replace(kind="ROW")
+                result[start - braced :] = [row, *result[start + 1 : -1], row]
+            else:
+                kind = "cases" if braced or token.text == "cases" else "matrix"
+                result[start - braced : start + 1] = [result[start]._replace(text=kind)]
+    return result
+
+
+def _is_system(inside: list[Token]) -> bool:
+    """Whether an environment starts with an equation, and not with a value."""
+    _, first = next(_runs(inside), ([], []))
+    return any(token.kind == "RELATION" and token.text.endswith("=") for token in first)
+
+
+def _without_loop_braces(tokens: list[Token]) -> list[Token]:
+    """Drop the braces of `repeat { … }`, and a lone one that gathers several equations."""
+    opened: list[int] = []
+    dropped = set()
+    for at, token in enumerate(tokens):
+        if nesting(token) > 0:
+            opened.append(at)
+        elif nesting(token) < 0 and (not opened or opened.pop() in dropped):
+            dropped |= {at} if token.tex in (r"\}", r"\rbrace") else set()
+        elif token.kind == "RELATION" and token.text.endswith("=") and len(opened) == 1:
+            start = opened[0]
+            is_argument = (
+                start
+                and tokens[start - 1].kind in ("RELATION", "NAME", "NUMBER")
+                and token.text == "="
+            )
+            dropped |= {start} if tokens[start][:2] == ("OPEN", "{") and not is_argument else set()
+    return [token for at, token in enumerate(tokens) if at not in dropped]
+
+
+def _without_rule_names(tokens: list[Token]) -> list[Token]:
+    """Drop `&& \\text{chain rule}` from a row that ends inside a bracket."""
+    kept: list[Token] = []
+    environments, in_comment = 0, False
+    for at, (depth, token) in enumerate(_depths(tokens)):
+        environments += (token.kind == "BEGIN") - (token.kind == "END")
+        if depth and not environments and [t.kind for t in tokens[at : at + 2]] == ["CELL"] * 2:
+            in_comment = True
+        in_comment &= token.kind != "ROW"
+        kept += [] if in_comment else [token]
+    return kept
+
+
+def _sides(tokens: list[Token], cell: int | None) -> list[Side]:
+    cuts = [at for at, (depth, t) in enumerate(_depths(tokens)) if not depth and t[0] == "RELATION"]
+    sides = []
+    for cut, end in pairwise([-1, *cuts, len(tokens)]):
+        part = tokens[cut + 1 : end]
+        if not part and cut >= 0 and end < len(tokens):
+            continue  # one row ends in "=" and the next starts with it
+        tree = _parsed(_trimmed(part) if part else part)
+        line = (part or tokens)[0].line
+        sides.append(Side(tokens[cut].text if cut >= 0 else "", tree, line, cell))
+    return sides
+
+
+def _parsed(tokens: list[Token]) -> Node:
+    """Braces may group what they hold, as the author typed it, or not, as the reader sees it."""
+    visible = [token for token in tokens if token.tex != INVISIBLE]
+    try:
+        return either(parse(tokens), parse(visible)) if visible != tokens else parse(tokens)
+    except Unreadable as reason:
+        return Node(UNREADABLE, name=str(reason))

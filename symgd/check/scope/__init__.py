@@ -1,0 +1,1 @@
+"""Resolve names by place, and gather what a page states about them."""

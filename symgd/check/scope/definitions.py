@@ -1,0 +1,221 @@
+"""Definitions, and which of them a name may refer to at a given place."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from symgd.check import notation
+from symgd.check.tree import (
+    BINDERS,
+    LAYER,
+    ONE,
+    SUB,
+    SUP,
+    Node,
+    head_symbol,
+    index,
+    integer,
+    likeliest,
+    negated,
+    number,
+    offset_of,
+    product,
+    symbol,
+    total,
+)
+
+_MOST_CANDIDATES = 4  # a name that is reused more often is not looked up further back
+
+
+@dataclass(frozen=True)
+class Definition:
+    head: Node  # a symbol, or a call of one
+    body: Node
+    line: int = 0
+    cell: int | None = None
+    section: int = field(default=0, compare=False)
+    restates: bool = field(default=False, compare=False)  # was shown to equal the one before
+
+    @property
+    def symbol(self) -> Node:
+        return self.head.args[0] if self.head.kind == "call" else self.head
+
+    @property
+    def name(self) -> str:
+        return self.symbol.name
+
+    @property
+    def formals(self) -> tuple[Node, ...]:
+        return self.head.args[1:] if self.head.kind == "call" else ()
+
+    @property
+    def place(self) -> str:
+        return f"line {self.line}" if self.cell is None else f"cell {self.cell}, line {self.line}"
+
+
+class Scope:
+    """The definitions made so far, and those still to come."""
+
+    def __init__(self) -> None:
+        self.earlier: list[Definition] = []
+        self.later: dict[str, list[Definition]] = defaultdict(list)
+        self.used: set[Definition] = set()  # by a claim that was judged
+        self._by_name: dict[str, list[Definition]] = defaultdict(list)
+
+    def define(self, definition: Definition) -> None:
+        self.earlier.append(definition)
+        self._by_name[definition.name].append(definition)
+
+    def is_defined(self, use: Node) -> bool:
+        return bool(self.candidates(use))
+
+    def candidates(self, use: Node) -> list[Definition]:
+        """The definitions that fit a symbol, the nearest first."""
+        recent = self._by_name.get(use.name, [])[: -4 * _MOST_CANDIDATES : -1]
+        found = [definition for definition in recent if fits(definition.symbol, use)]
+        if not found:
+            return []
+        found.sort(key=lambda d: bool(d.symbol.args) != bool(use.args) and is_loss_name(d.name))
+        fresh = next((d for d in found if not d.restates), found[0])
+        found.remove(fresh)
+
+        def distance(definition: Definition) -> tuple[int, bool]:
+            # δ_j and δ_k may be two things, if one section defines both.
+            is_twin = definition.section == fresh.section and definition.symbol.args == use.args
+            return -len(fixed_indices(definition.symbol)), not (is_twin and use.args)
+
+        return sorted([fresh, *found], key=distance)[:_MOST_CANDIDATES]
+
+    def names_under(self, definition: Definition) -> set[str]:
+        """The names in a definition, and in the nearest definitions of those."""
+        names: set[str] = set()
+        pending = [definition]
+        while pending:
+            new = pending.pop().body.names() - names
+            names |= new
+            pending += [self._by_name[name][-1] for name in new if self._by_name.get(name)]
+        return names
+
+    def upcoming(self, use: Node) -> list[Definition]:
+        return [d for d in self.later.get(use.name, [])[:_MOST_CANDIDATES] if fits(d.symbol, use)]
+
+    def recent(self, count: int = 40) -> Iterator[Definition]:
+        """The nearest definition of each name, the nearest first."""
+        seen = set()
+        for definition in self.earlier[: -count - 1 : -1]:
+            if definition.symbol not in seen:
+                seen.add(definition.symbol)
+                yield definition
+
+
+def is_plain(side: Node) -> bool:
+    """Whether a side could open a definition: f(x) can, and f(2x) cannot."""
+    side = likeliest(side)
+    if side.kind == "call":
+        return all(arg.kind in ("symbol", "run", "entry") for arg in side.args)
+    return side.kind == "symbol"
+
+
+def is_loss_name(name: str) -> bool:
+    stem = name.split("_")[0].rstrip(notation.HAT + notation.CURLY + notation.BAR).lower()
+    return (
+        (stem in notation.LOSSES and name[0] not in "jec")
+        or stem in ("cost", "ce")
+        or name == "the loss"
+        or stem.endswith(("loss", "cost"))
+    )
+
+
+def fixed_indices(node: Node) -> list[Node]:
+    return [at for at in node.args if integer(at.args[0]) is not None]
+
+
+def layer_of(node: Node) -> Node | None:
+    return next((at.args[0] for at in node.args if at.name == LAYER), None)
+
+
+def fits(head: Node, use: Node) -> bool:
+    """Z_1 = … defines only Z_1, and z^[l] = … defines z in any layer."""
+    if (layer_of(head) is None) != (layer_of(use) is None):
+        return False
+    layer = layer_of(head)
+    is_last = layer is not None and offset_of(layer)[0].name == "L"
+    return all(at in use.args for at in fixed_indices(head)) and (
+        not is_last or layer == layer_of(use)
+    )
+
+
+def instance(definition: Definition, use: Node, place: str) -> Definition:
+    """A definition for any layer l, written for the layer of `use`."""
+    general, wanted = (
+        next(at.args[0] for at in node.args if at.name == place)
+        for node in (definition.symbol, use)
+    )
+    letter, own_offset = offset_of(general)
+    base, wanted_offset = offset_of(wanted)
+    if general == wanted or letter.kind != "symbol":
+        return definition
+
+    def move(node: Node) -> Node:
+        if node.kind != "index" or offset_of(node.args[0])[0] != letter:
+            return node
+        return node.with_args(
+            _shifted(base, offset_of(node.args[0])[1] - own_offset + wanted_offset)
+        )
+
+    return replace(
+        definition, head=definition.head.rewrite(move), body=definition.body.rewrite(move)
+    )
+
+
+def one_term(loss: Definition) -> list[Definition]:
+    """What J_i may mean, if J is a sum over i: its term, with or without the number in front."""
+    body = likeliest(loss.body)
+    is_negated = body.kind == "neg"
+    body = likeliest(body.args[0]) if is_negated else body
+    *factors, last = body.args if body.kind == "mul" else (body,)
+    if loss.symbol.args or last.kind != "sum" or last.args[1].kind != "symbol":
+        return []
+    head = loss.symbol.with_args(index(last.args[1], SUP))
+    numbers = [f.rewrite(lambda n: ONE if n.kind == "symbol" else n) for f in factors]
+    terms = [product(*kept, last.args[0]) for kept in (numbers, factors, [])]
+    signed = (negated(term) if is_negated else term for term in dict.fromkeys(terms))
+    return [replace(loss, head=head, body=term) for term in signed]
+
+
+def _shifted(base: Node, step: int) -> Node:
+    if (start := integer(base)) is not None:
+        return number(start + step)
+    size = number(abs(step))
+    return total(base, size if step > 0 else negated(size)) if step else base
+
+
+def substitute(definition: Definition, arguments: Iterable[Node]) -> Node:
+    """The body of a function, with arguments in place of its formals."""
+    passed = dict(zip(definition.formals, arguments, strict=True))
+    taken = {name for argument in passed.values() for name in argument.names()}
+
+    def avoid_capture(node: Node) -> Node:
+        if node.kind in BINDERS and node.args[1].name in taken:
+            return node.replace(node.args[1], symbol(node.args[1].name + "'"))
+        return node
+
+    def put(node: Node) -> Node:
+        for formal, argument in passed.items():
+            if (node.kind, node.name) == ("symbol", formal.name) and set(formal.args) <= set(
+                node.args
+            ):
+                return _indexed(argument, [at for at in node.args if at not in formal.args])
+        return node
+
+    return definition.body.rewrite(avoid_capture).rewrite(put)
+
+
+def _indexed(argument: Node, indices: list[Node]) -> Node:
+    if not indices:
+        return argument
+    if head_symbol(argument) is argument:
+        return argument.with_args(*sorted([*argument.args, *indices], key=lambda a: a.name == SUB))
+    return Node("entry", argument, *indices)

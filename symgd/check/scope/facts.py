@@ -1,0 +1,142 @@
+"""What a page has stated about its names so far: shapes, kinds of label, symmetry and roles."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from symgd.check import cues, notation
+from symgd.check.parse.layout import Chain
+from symgd.check.printing import latex
+from symgd.check.scope.definitions import layer_of
+from symgd.check.tree import (
+    ONE,
+    SUB,
+    SUP,
+    UNREADABLE,
+    ZERO,
+    Node,
+    head_symbol,
+    likeliest,
+    negated,
+)
+
+BINARY, SIGNS, ONE_HOT = "0 or 1", "−1 or 1", "one-hot"
+_SHAPE_LINK = re.compile(r"[^.。;$]{0,32}")
+_MATRIX_AFTER = re.compile(r"\s*(\w+ ){0,3}(matrix|vector)\s*")
+_COUNTED = re.compile(r"\$\s*([a-zA-Z])\s*\$ (?:input )?(?:features|classes|outputs|dimensions)\b")
+_PAGE_CUES = (cues.ONE_HOT, cues.BINARY, cues.SIGMOID, cues.CENTRED, cues.FOLDED, cues.SYMMETRIC)
+
+
+@dataclass
+class Facts:
+    shapes: dict[str, tuple[int, tuple[Node, ...]]] = field(default_factory=dict)  # see `declare`
+    labels: dict[str, str] = field(default_factory=dict)
+    symmetric: dict[str, bool] = field(default_factory=dict)
+    parameters: set[str] = field(default_factory=set)  # differentiated by, or updated
+    data: set[str] = field(default_factory=set)  # seen with the index of an example
+    positive: set[str] = field(default_factory=set)
+    other_sizes: set[str] = field(default_factory=set)  # said to count something but examples
+    mentioned: set[re.Pattern[str]] = field(default_factory=set)  # cues that hold page-wide
+
+    def is_parameter(self, name: str) -> bool:
+        stem = re.split(r"[_\[]", name)[0]
+        is_customary = stem.rstrip(notation.HAT) in notation.WEIGHTS and stem not in self.data
+        return name in self.parameters or stem in self.parameters or is_customary
+
+    def declare(self, node: Node, *sizes: Node) -> None:
+        """Record the sizes of a symbol, with how many indices it had when they were stated."""
+        layer = layer_of(node)
+        numbers = [at for at in node.args if at.name == SUB and at.args[0].kind == "number"]
+        name = node.name + (f"[{latex(layer)}]" if layer else "")
+        name += "".join(f"_{at.args[0].name}" for at in numbers)
+        self.shapes[name] = (len(node.args) - bool(layer) - len(numbers), sizes)
+
+    def learn(self, chain: Chain, before: Chain | None) -> bool:
+        """Take in a statement. Returns whether it says nothing but facts."""
+        self._read_prose(chain)
+        for side in chain.sides:
+            self._read_roles(side.tree)
+        head = likeliest(chain.head)
+        if not chain.sides[1:]:
+            self._read_size_in_words(chain, before)
+            return False
+        relation, right = chain.sides[-1].relation, likeliest(chain.sides[-1].tree)
+        subjects = [s for s in (head.args if head.kind == "list" else [head]) if s.kind == "symbol"]
+        if relation == "∈":
+            for subject in subjects:
+                self._read_membership(subject, right)
+        elif relation in (">", "≥") and right == ZERO and chain.joint == "":
+            self.positive.update(s.name for s in subjects if s.name in notation.CONSTANTS)
+        elif right.kind == UNREADABLE and r"\pm" in right.name and _is_target(head):
+            self.labels[head.name] = SIGNS
+            return True
+        elif Node("transpose", head) == right or Node("transpose", right) == head:
+            if (matrix := head_symbol(head) or head_symbol(right)) and len(chain.sides) == 2:
+                self.symmetric[matrix.name] = True
+                return True
+        elif head.kind == "sum" and right == ONE and _is_target(head.args[0]):
+            self.labels[head.args[0].name] = ONE_HOT
+        return False
+
+    def _read_prose(self, chain: Chain) -> None:
+        prose = chain.prose + " " + chain.after
+        self.mentioned.update(cue for cue in _PAGE_CUES if cue.search(prose))
+        self.other_sizes.update(_COUNTED.findall(prose))
+        matrix = likeliest(chain.head)
+        if chain.sides[1:] or matrix.kind != "symbol":
+            return
+        clause = (
+            re.split(r"[.,;。，]", chain.lead)[-1] + " " + re.split(r"[.,;。，]", chain.after)[0]
+        )
+        if cues.GENERAL.search(clause):
+            self.symmetric[matrix.name] = False
+        elif cues.SYMMETRIC.search(clause):
+            self.symmetric[matrix.name] = True
+
+    def _read_roles(self, tree: Node) -> None:
+        for node in tree.walk():
+            inner = likeliest(node.args[0]) if node.kind in ("diff", "gradient") else node
+            if node.kind in ("diff", "d") and (variable := head_symbol(node.args[-1])):
+                is_formal = (head_symbol(inner) or inner).name in ("σ", "g", "sigmoid")
+                self.parameters.update([] if is_formal else [variable.name])
+            elif node.kind == "gradient" and inner.kind == "call" and len(inner.args) == 2:
+                self.parameters.add(inner.args[1].name)
+            elif node.kind == "symbol" and node.name not in self.parameters:
+                raised = [at.args[0].name for at in node.args if at.name == SUP]
+                if "i" in raised or (raised and node.name not in notation.WEIGHTS):
+                    self.data.add(node.name)
+
+    def _read_membership(self, subject: Node, space: Node) -> None:
+        if space.kind == "pow" and space.args[0].name == "ℝ":
+            self.declare(subject, *_sizes(space.args[1]))
+        elif space.name == "ℝ":
+            self.declare(subject)
+        elif space.kind == "list" and set(space.args) == {ZERO, ONE}:
+            self.labels.setdefault(subject.name, BINARY)
+        elif space.kind == "list" and set(space.args) == {negated(ONE), ONE}:
+            self.labels[subject.name] = SIGNS
+
+    def _read_size_in_words(self, chain: Chain, before: Chain | None) -> None:
+        """As in "$X$ is $m × n$", or "the $m × n$ matrix $X$"."""
+        if before is None or before.sides[1:] or before.block != chain.block - 1:
+            return
+        first, second = likeliest(before.head), likeliest(chain.head)
+        if first.kind == "symbol" and _is_size(second) and not _MATRIX_AFTER.fullmatch(chain.after):
+            if _SHAPE_LINK.fullmatch(chain.lead):
+                self.declare(first, *second.args)
+        elif second.kind == "symbol" and _is_size(first) and _MATRIX_AFTER.fullmatch(chain.lead):
+            self.declare(second, *first.args)
+
+
+def _is_target(node: Node) -> bool:
+    return node.kind == "symbol" and node.name in notation.TARGETS
+
+
+def _is_size(node: Node) -> bool:
+    return (node.kind, node.name, len(node.args)) == ("mul", "×", 2)
+
+
+def _sizes(exponent: Node) -> tuple[Node, ...]:
+    exponent = likeliest(exponent)
+    return exponent.args if exponent.kind == "mul" else (exponent,)

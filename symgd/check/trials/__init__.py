@@ -1,1 +1,0 @@
-"""Whether two formulas are equal, and whether a difference can be trusted."""

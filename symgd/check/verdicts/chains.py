@@ -1,0 +1,248 @@
+"""Judge each step of a chain `a = b = c`, and blame only the step that goes wrong."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from symgd.check import notation
+from symgd.check.parse.layout import Side
+from symgd.check.printing import latex
+from symgd.check.report import CORRECT, UNCHECKED, WRONG, Claim
+from symgd.check.scope.definitions import is_loss_name
+from symgd.check.tree import (
+    DERIVATIVES,
+    OBJECTIVE,
+    OMITTED,
+    SUP,
+    UNREADABLE,
+    ZERO,
+    Node,
+    function,
+    head_symbol,
+    is_numeric,
+    likeliest,
+)
+from symgd.check.verdicts.compare import Question
+from symgd.check.verdicts.decide import accuse, confirm, decide, find_obstacle
+from symgd.check.verdicts.losses import inputs, losses
+from symgd.check.verdicts.special_cases import Surroundings
+from symgd.check.verdicts.trial import Finding, Tester
+from symgd.check.verdicts.worked import Numbers, slack
+
+
+class ChainJudge:
+    def __init__(self, tester: Tester, numbers: Numbers):
+        self.tester, self.numbers = tester, numbers
+        self._stated: dict[tuple[str, Node], Node] = {}  # derivatives that were not confirmed
+        self._confirmed: set[tuple[tuple[str, Node], int]] = set()  # with the count of definitions
+
+    def stated_gradient(self, parameter: Node) -> Node | None:
+        found = [tree for (_, variable), tree in self._stated.items() if variable == parameter]
+        return found[-1] if found else None
+
+    def judge(
+        self,
+        sides: list[Side],
+        question: Question,
+        near: Surroundings,
+        needs_repair: bool = False,
+        is_update: bool = False,
+    ) -> list[Claim]:
+        claims: list[Claim] = []
+        readable = [side.tree for side in sides[:1] if side.tree.kind != UNREADABLE]
+        for side in sides[1:]:
+            if side.tree.kind == UNREADABLE or not readable:
+                reason = (side.tree if side.tree.kind == UNREADABLE else sides[0].tree).name
+                claim: Claim | None = Claim(UNCHECKED, reason)
+            else:
+                is_sound = all(earlier.verdict == CORRECT for earlier in claims)
+                asked = replace(question, left=readable[-1], right=side.tree)
+                claim = self._step(
+                    asked, side, readable[0], near, needs_repair, is_sound, is_update
+                )
+            if side.tree.kind != UNREADABLE and (claim or not readable):
+                readable.append(side.tree)
+            if claim:
+                claims.append(replace(claim, line=side.line, cell=side.cell))
+        if readable[1:] and (key := _key(readable[0])) and not readable[-1].has(*DERIVATIVES):
+            self._stated.pop(key, None)
+            if any(claim.verdict != CORRECT or claim.message for claim in claims):
+                self._stated[key] = readable[-1]
+            else:
+                self._confirmed.add((key, len(self.tester.scope.earlier)))
+        return claims
+
+    def _step(
+        self,
+        question: Question,
+        side: Side,
+        first: Node,
+        near: Surroundings,
+        needs_repair: bool,
+        is_sound: bool,
+        is_update: bool,
+    ) -> Claim | None:
+        """None if the step claims nothing, as when it sets a derivative to zero."""
+        left, right = question.left, question.right
+        if is_numeric(right) and right != ZERO and not self.tester.test(question, False).holds:
+            if not self._is_worked(left, right):
+                return None
+            claim = self.numbers.judge(question, is_update)
+            if (
+                claim.verdict != UNCHECKED
+                or not left.has(*DERIVATIVES)
+                or slack(right)
+                or self.numbers.values
+            ):
+                return claim
+            general = decide(self.tester, question, near, needs_repair=True)
+            return claim if general.verdict == UNCHECKED else general
+        if is_numeric(left) and not is_numeric(right):
+            question = (
+                replace(question, left=right, right=left)
+                if left == first
+                else replace(question, left=first)
+            )
+            left, right = question.left, question.right
+            if is_numeric(right) and right != ZERO:
+                return self.numbers.judge(question) if self._is_worked(left, right) else None
+        if left.kind == "d" and _key(left) == _key(right):
+            return None  # it only says what the shorthand stands for
+        if right.has(*DERIVATIVES) and _key(right) and not left.has(*DERIVATIVES):
+            question = replace(question, left=right, right=left)
+            first = right if first == left else first
+            left, right = right, left
+        if side.relation == "∝":
+            question = replace(question, up_to_factor=True)
+        background = first if first != left and first.has(*DERIVATIVES) else OMITTED
+        finding = self.tester.test(replace(question, background=background), right != ZERO)
+        if background != OMITTED and not finding.holds and find_obstacle(finding, near):
+            finding = self.tester.test(question, is_thorough=False)
+        if right == ZERO and not finding.holds:
+            return None if first.has(*DERIVATIVES) else self.at_optimum(question, near)
+        special = confirm(self.tester, finding, near)
+        if special and special.verdict == CORRECT:
+            return special
+        if first != left and not is_numeric(first):
+            whole = self.tester.test(replace(question, left=first), is_thorough=not is_sound)
+            again = confirm(self.tester, whole, near)
+            if again and (again.verdict == CORRECT or not special):
+                return again
+            if not is_sound and find_obstacle(finding, near) and not find_obstacle(whole, near):
+                finding = whole
+        if self._follows(question, near):
+            return Claim(CORRECT, _CARRIED)
+        if special:
+            return special
+        if side.relation in ("≈", "∝"):
+            return Claim(UNCHECKED, f"symgd cannot judge {side.relation} between formulas")
+        is_general = near.is_definition and not right.has("transpose")
+        may_be_optimal = not (first.has(*DERIVATIVES) or near.is_update or is_general)
+        optimal = self.at_optimum(question, near) if may_be_optimal and not needs_repair else None
+        if optimal and optimal.verdict != UNCHECKED:
+            return optimal
+        is_identity = first.has(*DERIVATIVES) or self._has_same_inputs(finding)
+        if not is_identity and not find_obstacle(finding, near):
+            return Claim(UNCHECKED, "this is no identity, and nothing on the page implies it")
+        # A second, quite different formula for one derivative is more likely about another loss.
+        is_second = (_key(first), len(self.tester.scope.earlier)) in self._confirmed
+        return accuse(self.tester, finding, near, needs_repair or is_second)
+
+    def _is_worked(self, left: Node, right: Node) -> bool:
+        """Whether `formula = number` is a claim, and not a condition such as wᵀx + b = 1."""
+        is_known = all(name in self.numbers.values for name in inputs(self.tester, left))
+        return left.has(*DERIVATIVES) or is_known or right.has("add", "mul", "div")
+
+    def _has_same_inputs(self, finding: Finding) -> bool:
+        best = finding.best
+        if best is None:
+            return False
+        left, right = best.inputs(0), best.inputs(1)
+        return bool(left & right) and len(left - right) <= 1
+
+    def _follows(self, question: Question, near: Surroundings) -> bool:
+        """Whether a claim holds if the derivatives are as the page has stated them."""
+
+        def believe(node: Node) -> Node:
+            key = _key(node)
+            if key is None or key in self._stated:
+                return self._stated[key] if key else node
+            name, variable = key
+            examples = [at for at in variable.args if at.name == SUP]
+            whole = variable.with_args(*(at for at in variable.args if at not in examples))
+            stated = self._stated.get((name, whole))
+            return Node("entry", stated, *examples) if stated else node
+
+        left, right = (side.rewrite(believe) for side in (question.left, question.right))
+        if (left, right) == (question.left, question.right):
+            return False
+        return self.tester.test(replace(question, left=left, right=right), False).holds
+
+    def _is_about(self, loss: Node, question: Question, used: set[str]) -> bool:
+        """Whether an equation has the data of a loss in it, as a normal equation does."""
+        own = inputs(self.tester, loss, Node("list", question.left, question.right))
+        data = {
+            name.lower()
+            for name in own - notation.COUNTS - notation.CONSTANTS
+            if not self.tester.facts.is_parameter(name)
+        }
+        missing = data - {name.lower() for name in used}
+        return len(used) > 1 and len(missing) <= (
+            question.left.has("sum") or question.right.has("sum")
+        )
+
+    def at_optimum(
+        self, question: Question, near: Surroundings, parameter: Node | None = None
+    ) -> Claim | None:
+        """Judge an equation where the loss is stationary. None if it is about no loss."""
+        used = inputs(self.tester, Node("list", question.left, question.right)) - notation.COUNTS
+        found = losses(self.tester, parameter) or (
+            losses(self.tester, parameter, True) if parameter else []
+        )
+        if parameter is None:
+            found = [loss for loss in found if self._is_about(loss, question, used)]
+        question = replace(question, at_optimum=True, slack=slack(question.right))
+        findings = []
+        for loss in found:
+            body = next(iter(self.tester.scope.candidates(loss)), None)
+            is_product = body and (body.body.name == "exp" or likeliest(body.body).kind == "prod")
+            objective = function("log", loss) if is_product else loss  # a product is too flat
+            findings.append(self.tester.test(replace(question, background=objective, optima={})))
+            if claim := confirm(self.tester, findings[-1], near):
+                extra = inputs(self.tester, found[0]) - inputs(self.tester, loss) - notation.COUNTS
+                if extra & notation.CONSTANTS and claim.verdict == CORRECT:
+                    return Claim(
+                        UNCHECKED,
+                        f"this solves {latex(loss)}, and not the later {latex(found[0])}. "
+                        "Say which is meant",
+                    )
+                return claim
+        if not findings:
+            return None
+        claim = accuse(
+            self.tester,
+            findings[0],
+            near,
+            needs_repair=not is_numeric(question.right) or question.right == ZERO,
+        )
+        if parameter is None and question.right == ZERO and claim.verdict != WRONG:
+            return replace(
+                claim,
+                message="this does not hold at the optimum. Say what it follows from",
+            )
+        return claim
+
+
+_CARRIED = "this follows from the derivative as it is stated above"
+
+
+def _key(derivative: Node) -> tuple[str, Node] | None:
+    """What is differentiated and by what, if a formula is just the derivative of a name."""
+    derivative = likeliest(derivative)
+    if derivative.kind == "d":
+        return OBJECTIVE.name, derivative.args[0]
+    if derivative.kind == "diff" and (head := head_symbol(derivative.args[0])):
+        return OBJECTIVE.name if is_loss_name(head.name) else head.name, likeliest(
+            derivative.args[1]
+        )
+    return None

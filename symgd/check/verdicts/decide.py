@@ -1,0 +1,152 @@
+"""From a finding to a verdict. The burden of proof runs both ways."""
+
+from __future__ import annotations
+
+from symgd.check import cues
+from symgd.check.diagnose.explain import Show, explain
+from symgd.check.diagnose.repair import Repairer
+from symgd.check.printing import latex
+from symgd.check.report import CORRECT, UNCHECKED, WRONG, Claim
+from symgd.check.scope.definitions import Scope
+from symgd.check.tree import index_letters
+from symgd.check.verdicts.compare import Question, compare
+from symgd.check.verdicts.special_cases import Surroundings, as_stated, special_cases
+from symgd.check.verdicts.trial import Attempt, Finding, Tester
+
+_READINGS_PER_CASE = 2
+
+
+def confirm(tester: Tester, finding: Finding, near: Surroundings) -> Claim | None:
+    """The verdict, if the claim holds in general or in a special case."""
+    if finding.success:
+        return _accepted(tester, finding.success, True, "")
+    best = finding.best
+    readable = [
+        a
+        for a in finding.attempts
+        if a.comparison.sample and best and a.resolution == best.resolution
+    ]
+    readable[1:] = [a for a in readable[1:] if all(key[0] != "rank" for key in a.pins)]
+    if best and best.strangers and not (near.values or finding.question.at_optimum):
+        readable = readable[:1]
+    unstated = None
+    for attempt in readable[:_READINGS_PER_CASE]:
+        assert attempt.reading
+        for question, is_stated, advice in special_cases(finding.question, attempt.reading, near):
+            if (is_stated or not unstated) and _holds(tester, question, finding, attempt):
+                if is_stated:
+                    return _accepted(tester, attempt, True, advice)
+                unstated = _accepted(tester, attempt, False, advice)
+    return unstated
+
+
+def _holds(tester: Tester, question: Question, finding: Finding, attempt: Attempt) -> bool:
+    if question.trees != finding.question.trees:
+        return tester.retry(question, attempt, 2) is not None
+    assert attempt.reading
+    comparison = compare(attempt.reading, question)
+    is_scaled = comparison.factor > 1e-6 or not question.up_to_factor
+    return bool(comparison.holds) and is_scaled and not (comparison.is_zero and attempt.guesses)
+
+
+def _accepted(tester: Tester, attempt: Attempt, is_stated: bool, advice: str) -> Claim:
+    doubts = attempt.doubts or attempt.program.doubts
+    if doubts or not is_stated:
+        return Claim(UNCHECKED, [*doubts, advice][0])
+    tester.accept(attempt)
+    return Claim(CORRECT, advice)
+
+
+def accuse(
+    tester: Tester,
+    finding: Finding,
+    near: Surroundings,
+    needs_repair: bool = False,
+    show: Show = latex,
+) -> Claim:
+    """Call a claim that does not hold wrong, if nothing that was guessed can be the cause."""
+    best = finding.best
+    if obstacle := find_obstacle(finding, near):
+        return Claim(UNCHECKED, obstacle)
+    assert best
+    question = as_stated(finding.question, best.reading, near) if best.reading else finding.question
+    repairer = Repairer(tester, question, best)
+    edit = repairer.find()
+    is_simple = edit is not None and (
+        edit.mistake in ("sign", "factor") or edit.message.startswith("the term {} does")
+    )
+    if best.program.stand_ins and not is_simple:
+        return Claim(UNCHECKED, best.program.stand_ins[0])
+    is_result = finding.question.at_optimum or any(s.has("diff") for s in best.program.sides[:3])
+    if best.reading is None and not (edit and is_result):
+        return Claim(UNCHECKED, f"{best.conflict}. Check the transposes, or state the shapes")
+    convincing = ("sign", "factor") + ("index", "missing-term") * near.is_definition
+    if edit and not is_result and edit.mistake not in convincing:
+        edit = None  # it may be no identity at all, and so loose an edit does not show that it is
+    if edit is None and (letter := _leftover_index(finding.question, best)):
+        return Claim(WRONG, f"the index {letter} is left over, outside its sum", mistake="index")
+    if edit is None and (needs_repair or not _is_firm(best, near, tester.scope)):
+        return Claim(
+            UNCHECKED,
+            "the sides differ as symgd reads them, but no one slip explains it. "
+            "Add a step, or state what the line assumes",
+        )
+    tester.scope.used |= best.program.sources
+    return explain(question, best, edit, repairer, show)
+
+
+def find_obstacle(finding: Finding, near: Surroundings) -> str:
+    """Why a claim that does not hold cannot be called wrong either, if there is a reason."""
+    best = finding.best
+    if best is None or (finding.reason and finding.attempts[0].resolution):
+        return finding.reason or "cannot read this"
+    if finding.reason and not best.comparison.sample:
+        return finding.reason
+    if best.program.guesses:
+        return best.program.guesses[0]
+    if strangers := [best.program.spelling(name) for name in best.strangers]:
+        if strangers[1:]:
+            return f"cannot tell what {' and '.join(strangers[:3])} are here. Give their formulas"
+        return f"cannot tell what {strangers[0]} is here. Give its formula"
+    if best.guesses:
+        return best.guesses[0]
+    if best.reading is None:
+        return "" if best.blames_right else f"{best.conflict}. State the shapes"
+    if best.comparison.holds:
+        return "both sides are zero as symgd reads them. Check which names are data"
+    if best.comparison.holds is None:
+        is_optimum = finding.question.at_optimum
+        return (
+            "found no optimum to test this at"
+            if is_optimum
+            else "found no point at which both sides have a value"
+        )
+    if best.reading.has_kinks and cues.CONDITION.search(near.lead):
+        return "this may be meant for one side of a kink. State the condition in the formula"
+    return ""
+
+
+def _leftover_index(question: Question, attempt: Attempt) -> str | None:
+    bound = {node.args[1].name for node in question.right.walk() if node.kind in ("sum", "prod")}
+    loose = set(index_letters(question.right)) - set(index_letters(question.left))
+    is_plain = not (attempt.pins or attempt.resolution or question.at_optimum)
+    return (
+        min(bound & loose, default=None) if is_plain and question.left.has("sum", "prod") else None
+    )
+
+
+def _is_firm(attempt: Attempt, near: Surroundings, scope: Scope) -> bool:
+    """Whether the plainest reading fits both sides, and no name in them has ever been reused."""
+    left, right, background = attempt.program.sides[:3]
+    is_plain = not (
+        attempt.pins or attempt.resolution or (attempt.reading and attempt.reading.is_strained)
+    )
+    for definition in attempt.program.sources:
+        is_plain &= sum(not other.restates for other in scope.candidates(definition.symbol)) == 1
+    is_derivative = (left.has("diff") or background.has("diff")) and not right.has("diff")
+    return near.is_strict or (is_plain and is_derivative and attempt.inputs(0) == attempt.inputs(1))
+
+
+def decide(tester: Tester, question: Question, near: Surroundings, needs_repair: bool) -> Claim:
+    finding = tester.test(question)
+    return confirm(tester, finding, near) or accuse(tester, finding, near, needs_repair)

@@ -1,0 +1,63 @@
+"""Find the loss that a claim is about, and whether it is minimised or maximised."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from symgd.check.choices import Choices, Conflict
+from symgd.check.evaluate.points import UNIT
+from symgd.check.limits import Unreadable
+from symgd.check.scope.definitions import Definition
+from symgd.check.scope.link import link
+from symgd.check.scope.resolve import Resolver
+from symgd.check.tree import OMITTED, ZERO, Node
+from symgd.check.verdicts.compare import Question, samples, surface
+from symgd.check.verdicts.trial import Tester
+
+_FLAT = 1e-3  # a curvature this small, relative to the greatest, may be rounding
+
+
+def losses(tester: Tester, variable: Node | None = None, looks_ahead: bool = False) -> list[Node]:
+    """The losses that depend on a variable, the nearest first."""
+    choices = Choices({("ahead", None): looks_ahead})
+    resolver = Resolver(tester.scope, tester.facts, choices, set())
+    try:
+        found: list[Definition] = resolver.losses(variable and resolver.resolve(variable))
+    except (Unreadable, Conflict):
+        return []
+    return [loss.symbol for loss in found[:3]]
+
+
+def inputs(tester: Tester, tree: Node, beside: Node = OMITTED) -> set[str]:
+    """The undefined names that a formula depends on."""
+    try:
+        program = link([tree, beside], tester.scope, tester.facts, Choices())
+    except (Unreadable, Conflict):
+        return set()
+    return program.leaves(program.sides[0]) - {"I", "𝟙", "π"}
+
+
+def is_maximised(tester: Tester, loss: Node, parameter: Node) -> bool | None:
+    """True for a concave or a negative objective, False for a convex or a positive one."""
+    question = Question(Node("diff", loss, parameter), ZERO, loss)
+    attempt = tester.test(question, is_thorough=False).best
+    if not attempt or not attempt.reading or attempt.guesses:
+        return None
+    signs, values = set(), set()
+    for sample in itertools.islice(samples(attempt.reading, question, (UNIT,)), 3):
+        objective = surface(attempt.reading, sample.point)
+        if objective is None or len(objective.unit) > 40:
+            return None
+        with np.errstate(all="ignore"):
+            curvature, value = objective.curvature(), objective.values(0 * objective.unit[:1])[0]
+        if np.isfinite(curvature).all():
+            bends = np.linalg.eigvalsh(curvature)
+            signs |= set(np.sign(bends[abs(bends) > _FLAT * max(abs(bends).max(), 0.1)]))
+            values.add(np.sign(value))
+    is_product = any(tree.has("prod") for tree in attempt.program.trees())
+    for evidence in (signs, set() if is_product else values):
+        if evidence in ({1}, {-1}):
+            return evidence == {-1}
+    return None

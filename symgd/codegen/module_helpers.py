@@ -9,6 +9,8 @@ def _indicators(levels, data, *place):
     """One column of zeros and ones for each level. A number is the same level as 5 or 5.0."""
     values = np.atleast_1d(np.asarray(_named(data, *place), dtype=object))
     labels = [_label(value) for value in values]
+    if all(map(str.isdecimal, levels)):
+        labels = [label if label in levels else _label(float(label)) for label in labels]
     for label in set(labels).difference(levels):
         raise ValueError(f"{place[0]} has the level {label!r}, which is not one of {levels}")
     return np.array(labels, dtype=str)[:, None] == np.array(levels)

@@ -17,6 +17,7 @@ from symgd.descent.paths import barrier_path, smoothing_path
 from symgd.descent.quasi_newton import network_minimum
 from symgd.descent.refinement import refined
 from symgd.descent.rows import Array
+from symgd.descent.saturation import saturation
 from symgd.descent.searches import projected
 from symgd.descent.second_order import escape_saddle, identifiability
 from symgd.descent.starts import rescaled_starts, searched, symmetric_solution
@@ -116,7 +117,9 @@ def local_minimum(
 ) -> Steps:
     """Descends to the minimum that is nearest, and says whether it is one."""
     if objective.is_layered:
-        return (yield from network_minimum(objective, point, tolerance))
+        point, stop = yield from network_minimum(objective, point, tolerance)
+        is_converged = stop.reason is Reason.CONVERGED
+        return point, (saturation(objective, point, None) if is_converged else None) or stop
     if objective.has_kinks:
         return (yield from _minimum_with_kinks(objective, point))
     if projects and objective.is_squared and objective.nonlinear is not None:
@@ -130,7 +133,7 @@ def local_minimum(
                 stop = identifiability(objective, edge, objective.least_squares().curvature(edge))
                 return edge, stop._replace(is_on_edge=True)
         if stop.reason is Reason.STALLED:
-            return point, limit_reached(objective, point, curvature) or stop
+            return point, _plateau(objective, point, curvature) or stop
         if stop.reason is not Reason.CONVERGED:
             return point, stop
         lower = None if objective.is_convex else escape_saddle(objective, point, curvature)
@@ -139,8 +142,12 @@ def local_minimum(
         yield (point := lower)
     if objective.data and objective.is_quadratic and isinstance(curvature, DenseCurvature):
         point = refined(objective, point, curvature)
-    limit = limit_reached(objective, point, curvature)
-    return point, limit or identifiability(objective, point, curvature)
+    plateau = _plateau(objective, point, curvature)
+    return point, plateau or identifiability(objective, point, curvature)
+
+
+def _plateau(objective: Objective, point: Point, curvature: Curvature) -> Stop | None:
+    return limit_reached(objective, point, curvature) or saturation(objective, point, curvature)
 
 
 def _is_at_an_edge(objective: Objective, point: Point, curvature: Curvature) -> bool:

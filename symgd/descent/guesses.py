@@ -28,8 +28,10 @@ def guesses(objective: Objective) -> Iterator[Array]:
     rates = np.zeros(size)  # the natural size of a parameter that multiplies a column in a sum
     stretches = np.ones(size)  # how much larger it is if an intercept takes up the column's offset
     roles, model = [""] * size, objective.data.model
+    members: dict[int, Array] = {}  # for a level's own parameter, the indicator of its rows
     for predictor, entries, matrix in model.blocks:
-        if matrix is not None:
+        # With an indicator for each level, a predictor is one bare parameter in each row.
+        if matrix is not None and not _are_levels(rows.matrices[matrix]):
             values = rows.matrices[matrix]
             low, high = (_dense(extreme(axis=0)) for extreme in (values.min, values.max))
             outputs = max(1, model.lengths[predictor])
@@ -40,13 +42,18 @@ def guesses(objective: Objective) -> Iterator[Array]:
             columns += [_dense(values[:, :1])]
         else:
             roles[entries] = [model.functions.roles[predictor]] * (entries.stop - entries.start)
+            if matrix is not None:
+                members.update(zip(range(size)[entries], rows.matrices[matrix].T, strict=False))
     # A peak is likelier where the target stands out.
     target = rows.columns[-1].reshape(rows.length, -1)
-    prominence = np.square(target - np.median(target, axis=0)).sum(axis=1).cumsum()
+    prominence = np.square(target - np.median(target, axis=0)).sum(axis=1)
+    overall = prominence.cumsum()
+    by_level = {entry: (prominence * member).cumsum() for entry, member in members.items()}
 
-    def position(column: Array) -> float:
+    def position(column: Array, entry: int) -> float:
         if random.integers(2):
-            return float(column[prominence.searchsorted(random.random() * prominence[-1])])
+            odds = by_level.get(entry, overall)
+            return float(column[odds.searchsorted(random.random() * odds[-1])])
         return float(random.choice(column) + np.ptp(column) / len(column) * random.uniform(-1, 1))
 
     def draw(entry: int) -> float:
@@ -57,7 +64,7 @@ def guesses(objective: Objective) -> Iterator[Array]:
         if role == "rate" or rates[entry]:
             return float(sign * 10 ** random.uniform(-1, 2) * (rates[entry] or 1 / width))
         if role == "position":
-            return position(column)
+            return position(column, entry)
         if role == "width":
             return float(width * 10 ** random.uniform(-2, 0.3))
         if role == "level":
@@ -82,6 +89,11 @@ def guesses(objective: Objective) -> Iterator[Array]:
         theta = np.zeros(size)
         theta[drawn] = [draw(entry) for entry in drawn]
         yield centred(theta) if (stretches != 1).any() and random.integers(2) else theta
+
+
+def _are_levels(matrix: Any) -> bool:
+    is_dense = isinstance(matrix, np.ndarray)
+    return is_dense and bool(np.isin(matrix, (0, 1)).all() and (matrix.sum(axis=1) == 1).all())
 
 
 def _dense(line: Any) -> Array:

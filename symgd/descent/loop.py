@@ -32,6 +32,7 @@ class Reason(Enum):
     SINGULAR = "has a singular Hessian"
     RUNS_OFF = "has no finite minimum"
     LIMIT = "levels off towards a limit"
+    SATURATED = "saturated"
     COLLAPSED = "has a scale that shrinks to nothing"
     ROUNDING = "lost in rounding"
 

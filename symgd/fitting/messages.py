@@ -35,6 +35,15 @@ def ending(
             f"usual for a network, so judge it on unseen rows. If it does worse there, add a "
             f"penalty such as {_ridge(labels)}. If it does badly on both, {advice}."
         )
+    if reason is Reason.SATURATED:
+        advice = "Give bounds or another start, or simplify the formula. For classes, use the loss "
+        advice += "logistic or cross_entropy."
+        if objective.is_layered:
+            advice = "Scale the columns, add a penalty, or leave out the learning rate."
+        return (
+            f"Not converged: the model has saturated. The loss stays level however large {names} "
+            f"may grow, so this is no {goal}. {advice}"
+        )
     if reason is Reason.EPOCHS:
         advice = "Allow more epochs" + (
             "." if settings.method == "auto" else ", or use method auto."

@@ -52,7 +52,7 @@ def kind_of_errors(compiled: CompiledModel, asked: Any) -> str:
     if asked == "absolute" and not _is_least_squares(compiled):
         raise SymgdError(
             'errors="absolute" takes the weights as 1/σ² in a squared loss, and this loss is not '
-            'one. Use the loss "mse", or leave errors out.'
+            'one. For χ² with error bars s, use the loss "sse" and weights="1/s^2".'
         )
     if asked == "model" and not (_is_least_squares(compiled) or compiled.likelihood):
         raise SymgdError(
@@ -148,6 +148,9 @@ class _Analysis:
             return figures._replace(why_none="there are no more rows than parameters")
         if self.likelihood and self.likelihood.has_unit_dispersion:
             figures = figures._replace(dispersion=float(sums.pearson / freedom))
+        if self.kind == "absolute" and freedom > 0:
+            chi_square = sums.residual_products.trace()
+            figures = figures._replace(dispersion=float(chi_square / outputs / freedom))
         root = self.objective.unshifted(self._root(whitener, freedom))
         if not np.isfinite(root).all():
             return figures._replace(why_none="the curvature is not finite here")

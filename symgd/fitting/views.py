@@ -50,6 +50,11 @@ def summary_of(record: Record, statistics: Statistics) -> Summary:
     matched = record.layout.get(MATCHES, {}).get("matched", {})
     matches = [f"{name} is {column!r}" for name, column in matched.items()]
     notes += [f"In the data, {listed(matches, len(matches))}."] if matches else []
+    for vector in (name for name in "xX" if "columns" in record.layout.get(name, ())):
+        single = (name for name in subject.data if name not in (*subject.shapes, *subject.targets))
+        columns = record.layout[vector]["columns"]
+        if left_out := [name for name in single if matched.get(name, name) not in columns]:
+            notes.append(f"{vector} leaves out {listed(left_out)}, named elsewhere in the model.")
     return Summary(title, table, [*_figures(subject, record, statistics), *notes, record.message])
 
 
@@ -60,12 +65,13 @@ def _figures(spec: Specification, record: Record, statistics: Statistics) -> lis
         f"loss ({name}{' + penalty' * bool(arguments['penalty'])}) {record.history.loss[-1]:.10g}"
     )
     r_squared = "R²" if statistics.is_centred else "uncentred R²"
+    dispersion = "reduced χ²" if statistics.kind == "absolute" else "dispersion"
     lines = [
         [loss, _figure(r_squared, statistics.r_squared, ".6f"), counted(record.rows, "row")],
         [
             _figure("log-likelihood", statistics.log_likelihood, ".8g"),
             _figure("AIC", statistics.aic, ".8g"),
-            _figure("dispersion", statistics.dispersion, ".4g"),
+            _figure(dispersion, statistics.dispersion, ".4g"),
         ],
     ]
     sentences = []

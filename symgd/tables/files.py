@@ -26,6 +26,22 @@ from symgd.tables.shape import (
 from symgd.tables.table import Places, Table, as_table, listing
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_UNREAD = [
+    ".zip",
+    ".xz",
+    ".7z",
+    ".dta",
+    ".sav",
+    ".sas7bdat",
+    ".rds",
+    ".feather",
+    ".npy",
+    ".npz",
+    ".mat",
+    ".h5",
+    ".pkl",
+    ".json",
+]
 _ENCODINGS = ["utf-8", "cp1252", "latin-1"]  # unless a byte-order mark names another
 
 
@@ -58,6 +74,11 @@ def read_table(
         return _read_workbook(content, sheet, given)
     if sheet is not None:
         raise SymgdError(f"{name} is not a workbook, so it has no sheet {sheet!r}.")
+    if suffix in _UNREAD:
+        raise SymgdError(
+            f"{name} is a {suffix} file, which symgd does not read. Save the table as CSV, Excel "
+            "or Parquet, or load it in Python and pass the columns."
+        )
     if suffix in (".parquet", ".pq"):
         return _read_parquet(content, given)
     return _read_text(content, _COMPRESSIONS.get(suffix), encoding, given)

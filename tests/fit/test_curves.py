@@ -176,3 +176,13 @@ def test_a_robust_curve_ignores_a_wild_row():
     y = np.where(x == 3, 1e7, 8 * np.exp(-0.7 * x))
     fit = Model("y = a*exp(-k*x)", loss="mae").fit({"x": x, "y": y})
     assert fit.params == pytest.approx({"a": 8, "k": 0.7}, rel=1e-6)
+
+
+@pytest.mark.parametrize("centres", [(450, 550, 640), (690, 410, 500, 505)])
+def test_a_global_fit_finds_each_run_its_own_peak(centres):
+    x, runs = np.tile(np.linspace(380, 720, 80), len(centres)), np.arange(len(centres)).repeat(80)
+    y = (2 + runs) * np.exp(-((x - np.take(centres, runs)) ** 2) / 200) + 0.5
+    y += np.random.default_rng(0).normal(0, 0.1, len(x))
+    model = Model("y = dot(a, run)*exp(-(x - dot(m, run))^2/(2*w^2)) + c")
+    fit = model.fit({"x": x, "run": runs, "y": y}, categorical=["run"])
+    assert fit.params["m"] == pytest.approx(centres, abs=1)

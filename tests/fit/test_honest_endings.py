@@ -7,6 +7,7 @@ import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
+from sklearn.datasets import load_iris, load_wine
 
 import symgd
 from symgd import Model, SymgdError, SymgdWarning
@@ -149,3 +150,39 @@ def test_no_allowed_move_lowers_the_loss(seed, loss, l1, limit, width):
     assert abs(pull.mean()) < 1e-8
     assert np.all((slope + np.where(w >= 0, l1, -l1) > -1e-8) | (w == limit))
     assert np.all((slope + np.where(w > 0, l1, -l1) < 1e-8) | (w == -limit))
+
+
+WINE = dict(zip("xy", load_wine(return_X_y=True), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "options"),
+    [
+        (Model("y = sigmoid(w*x + b)"), {"x": range(8), "y": [1, 0, 0, 0, 1, 1, 1, 1]}, {}),
+        (Model("y = a*exp(-k*x) + c"), {"x": range(6), "y": [10, 0.9, 1.1, 1, 1.05, 0.95]}, {}),
+        (Model("y = a*tanh(k*x)"), {"x": [-9, -2, 1, 3], "y": [-2, -2.2, 2.3, 2]}, {}),
+        (
+            Model("y = b + a/(1 + (x/c)^k)"),
+            {"x": [0.01, 0.1, 1, 10, 100, 1000], "y": [99, 100, 102, 1, 3, 2]},
+            {},
+        ),
+        (
+            Model("y = softmax(dot(W, x) + b)"),
+            dict(zip("xy", load_iris(return_X_y=True), strict=True)),
+            {},
+        ),
+        (
+            Model(
+                "a = tanh(dot(W1, x) + b1); y = softmax(dot(W2, a) + b2)",
+                loss="cross_entropy",
+                sizes={"a": 8},
+            ),
+            WINE,
+            {"learning_rate": 0.1},
+        ),
+    ],
+)
+def test_a_plateau_that_only_goes_on_is_no_minimum(model, data, options):
+    with pytest.warns(SymgdWarning, match="saturated"):
+        fit = model.fit(data, **options)
+    assert not fit.converged and fit.stderr is None

@@ -310,6 +310,9 @@ def test_fitted_code_reads_levels_as_the_fit_does():
     module = {}
     exec(Model("y = dot(w, x) + b").fit(data).code(), module)
     assert module["predict"](data) == pytest.approx(data["y"])
+    data = {"run": ["01", "02"] * 2, "y": [1, 2] * 2}
+    exec(Model("y = dot(a, run)").fit(data, categorical=["run"]).code(), module)
+    assert module["predict"](data) == pytest.approx(data["y"])
 
 
 def test_a_penalty_of_weight_zero_is_none():

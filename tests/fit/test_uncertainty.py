@@ -106,6 +106,14 @@ def test_absolute_errors_give_the_likelihood_at_the_known_scatter():
     data = {"x": X, "y": Y, "s": 0.3 / np.sqrt(PRECISION)}
     fit = Model(PLANE, weights="1/s^2").fit(data, errors="absolute")
     close(fit.log_likelihood, stats.norm.logpdf(Y, fit.predict(data), data["s"]).sum())
+    assert f"reduced χ² {np.sum((fit.residuals / data['s']) ** 2) / 197:.4g}" in fit.summary()
+
+
+def test_the_summary_names_the_columns_that_x_leaves_out():
+    data = {"age": X[:, 0], "income": PRECISION, "y": Y}
+    model = Model(PLANE, weights="1/income")
+    assert "x leaves out income," in model.fit(data).summary()
+    assert "leaves out" not in model.fit(data, features=["age", "income"]).summary()
 
 
 @pytest.mark.parametrize(

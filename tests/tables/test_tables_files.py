@@ -301,3 +301,10 @@ def test_a_wide_frame_with_numbered_columns_and_its_index(save):
     x = np.arange(150.0).reshape(3, 50) ** 2
     path = save(pd.DataFrame(x).assign(price=[1, 5, 2]).to_csv())
     assert select(path, HOUSES).matrices["x"].tolist() == x.tolist()
+
+
+@pytest.mark.parametrize("name", ["houses.dta", "houses.csv.zip"])
+def test_a_format_that_is_not_read_is_named(name, tmp_path):
+    (tmp_path / name).write_bytes(bytes(range(256)))
+    with pytest.raises(SymgdError, match="file, which symgd does not read"):
+        read_table(tmp_path / name)

@@ -68,10 +68,6 @@ class Specification:
         return frozenset(self.shapes)
 
     @property
-    def weights(self) -> str | None:
-        return self.weight.name if self.weight.is_Symbol else None
-
-    @property
     def is_weighted(self) -> bool:
         return self.weight is not sympy.S.One
 

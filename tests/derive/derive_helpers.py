@@ -54,7 +54,7 @@ class Case:
     def __post_init__(self):
         self.model = symgd.Model(self.formula, **self.options)
         spec, random = self.model.spec, np.random.default_rng(0)
-        self.data = [*spec.features, *spec.targets, *filter(None, [spec.weights])]
+        self.data = list(spec.data)
         self.values = {name: REAL(0.4) for name in spec.constants}
         for name in (*spec.params, *self.data):
             shape = (ROWS,) * (name in self.data) + (ENTRIES,) * (name in spec.vectors)

@@ -293,7 +293,9 @@ class Evaluator:
             return np.where(np.isfinite(value[0]), 0.0, np.nan)
         near = (value[0] - value[1]) / (2 * self.precision.step)
         far = (value[2] - value[3]) / (4 * self.precision.step)
-        is_smooth = abs(near - far) <= 100 * self.precision.tolerance * (abs(near) + 0.1)
+        rounding = abs(value[0]) * np.finfo(float).eps / self.precision.step
+        error = abs(near - far) + 10 * rounding  # a huge value hides a small slope
+        is_smooth = error <= 100 * self.precision.tolerance * (abs(near) + 0.1)
         if self.point.has_kinks:  # right on one, as ReLU's zeros are, both differences agree
             bend = abs(value[2] + value[3] - value[0] - value[1]) / self.precision.step**2
             is_smooth &= bend <= _SHARPEST * (abs(near) + 0.1)

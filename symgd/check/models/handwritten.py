@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -23,7 +24,7 @@ class HandWritten:
         """`results` are the parameters whose derivatives the function returns, in order."""
         self.spec, self.function, self.results = spec, function, results
         self.title = f"{getattr(function, '__name__', 'gradient')}(...)"
-        names = [*spec.params, *spec.features, *spec.targets, *spec.constants, spec.weights or ""]
+        names = [*spec.params, *spec.data, *spec.constants]
         # Python cannot take `lambda` or `lot size`, and a matrix is often called X.
         spellings = {name.upper(): name for name in spec.vectors}
         spellings |= {re.sub(r"\W+", "_", name).strip("_"): name for name in names}
@@ -39,11 +40,11 @@ class HandWritten:
             if argument.name in spellings:
                 self.arguments[argument.name] = spellings[argument.name]
             elif argument.kind == argument.VAR_KEYWORD:
-                self.arguments |= {n: n for n in names if n and n not in self.arguments.values()}
+                self.arguments |= {n: n for n in names if n not in self.arguments.values()}
             elif argument.default is argument.empty and argument.kind != argument.VAR_POSITIONAL:
                 raise SymgdError(
                     f"The argument '{argument.name}' of {self.title} is not in the model. "
-                    f"Name the arguments after {', '.join(filter(None, names))}."
+                    f"Name the arguments after {', '.join(names)}."
                 )
 
     def __call__(self, **arguments: Any) -> Any:
@@ -57,7 +58,7 @@ class HandWritten:
         return sorted({*self.arguments.values(), *self.results})
 
     def compute(self, parameter: str, values: list[np.ndarray]) -> np.ndarray:
-        """The derivative for a parameter, as a column. `values` are those of `inputs`."""
+        """The function's derivative for a parameter. `values` are those of `inputs`."""
         numbers = dict(zip(self.inputs, map(self._floats, self.inputs, values), strict=True))
         sizes = [np.size(numbers[name]) for name in self.results]
         try:
@@ -73,14 +74,14 @@ class HandWritten:
             raise Unreadable(
                 f"{self.title} must return one derivative for each of {wanted}"
             ) from None
-        if found.size != np.size(numbers[parameter]):
-            raise WrongShape(
-                f"this has shape {found.shape}, but {parameter} has {np.shape(numbers[parameter])}"
-            )
-        return found.reshape(-1, 1)
+        shape = np.shape(numbers[parameter])
+        is_turned = len(shape) == found.ndim == 2 and found.shape != shape
+        if found.size != math.prod(shape) or is_turned:
+            raise WrongShape(f"this has shape {found.shape}, but {parameter} has {shape}")
+        return found.reshape(shape if len(shape) == 2 else (-1, 1))
 
     def _floats(self, name: str, value: np.ndarray) -> Any:
-        if name in self.spec.vectors and name not in self.spec.params:
+        if len(self.spec.shapes.get(name, ())) + (name in self.spec.data) == 2:
             return np.array(value)
         return value.flatten() if value.size > 1 or name in self.spec.vectors else value.item()
 

@@ -15,7 +15,7 @@ from symgd.calculus.slopes import derivative
 from symgd.calculus.steps import written_out
 from symgd.calculus.written import Entry, Over, add, rewritten
 from symgd.language import PlainFunction, Specification, evaluated
-from symgd.language.expressions import symbol
+from symgd.language.expressions import decimals_in, symbol
 from symgd.language.functions import Defined, Stack
 
 
@@ -115,8 +115,7 @@ class _FunctionGradient:
         terms = self.dependence.terms_with(self.function.expression, symbol(name))
         slope = _ordinary(derivative(evaluated(add(*terms)), symbol(name)), lambda _: None)
         if self.function.has_decimals:
-            exact = [number for number in slope.atoms(sympy.Rational) if number.q > 2]
-            return slope.xreplace({n: sympy.Float(n) for n in exact if 10**30 % n.q == 0})
+            return slope.xreplace({n: sympy.Float(n) for n in decimals_in(slope)})
         return slope
 
 

@@ -11,6 +11,7 @@ from sympy.printing.precedence import PRECEDENCE, precedence
 
 from symgd.calculus.program import axis_of
 from symgd.codegen.printer import NumPyPrinter, accurate_near_zero
+from symgd.language.expressions import decimals_in
 
 
 class inverse_root(sympy.Function):
@@ -71,8 +72,7 @@ class ReadablePrinter(NumPyPrinter):
         return f"{code}[:, None]" if is_column and not axis_of(number, self.shapes) else code
 
     def _with_decimals(self, expression: sympy.Expr) -> sympy.Expr:
-        numbers = expression.atoms(sympy.Rational) if self.has_decimals else ()
-        decimals = (number for number in numbers if number.q > 2 and 10**30 % number.q == 0)
+        decimals = decimals_in(expression) if self.has_decimals else ()
         return expression.xreplace({number: sympy.Float(number, 30) for number in decimals})
 
     def _print_Symbol(self, symbol: sympy.Symbol) -> str:

@@ -32,7 +32,7 @@ class Arrangement(NamedTuple):
     of_the_loss: Array | None  # and those that only the loss uses
 
 
-class Run(NamedTuple):
+class TermGroup(NamedTuple):
     """Terms of one predictor that share a matrix of data: one vector, or neighbours in θ."""
 
     predictor: int
@@ -43,20 +43,20 @@ class Run(NamedTuple):
         return len(self.terms) == 1 and self.terms[0].coefficient is S.One
 
 
-def runs_of(objective: SymbolicObjective) -> list[Run]:
+def term_groups(objective: SymbolicObjective) -> list[TermGroup]:
     forward = objective.forward
     position = {name: k for k, name in enumerate(forward.parameters)}
-    runs: list[Run] = []
+    groups: list[TermGroup] = []
     for number, predictor in enumerate(objective.predictors):
         terms = (term for term in predictor.terms if not forward.is_layer(term))
         following = None
         for term in sorted(terms, key=lambda term: position[term.parameter]):
             is_number = term.parameter not in forward.shapes
             if not (is_number and position[term.parameter] == following):
-                runs.append(Run(number, []))
-            runs[-1].terms.append(term)
+                groups.append(TermGroup(number, []))
+            groups[-1].terms.append(term)
             following = position[term.parameter] + 1 if is_number else None
-    return runs
+    return groups
 
 
 def intercepts_of(objective: SymbolicObjective) -> dict[int, str]:
@@ -79,11 +79,11 @@ def arrange(
 ) -> Arrangement:
     parameters = parameters_of(spec, layout)
     entries, blocks, matrices = parameters.entries, [], 0
-    for run in runs_of(objective):
-        first, last = (entries[run.terms[end].parameter.name] for end in (0, -1))
-        matrix = None if run.is_intercept else matrices
-        blocks.append(Block(run.predictor, slice(first.start, last.stop), matrix))
-        matrices += not run.is_intercept
+    for group in term_groups(objective):
+        first, last = (entries[group.terms[end].parameter.name] for end in (0, -1))
+        matrix = None if group.is_intercept else matrices
+        blocks.append(Block(group.predictor, slice(first.start, last.stop), matrix))
+        matrices += not group.is_intercept
     layers = tuple(
         Block(predictor, entries[term.parameter.name], number)
         for number, (predictor, term) in enumerate(objective.layers, matrices)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from symgd.descent.rows import Array, Rows, stacked
-from symgd.fitting.binding import Bound, predictions
+from symgd.fitting.binding import Bound
+from symgd.fitting.predicting import predictions
 from symgd.render.scene import MOST_SERIES, Classes, Features, Sample
 from symgd.tables import Selection, labels
 

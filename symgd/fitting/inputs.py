@@ -16,7 +16,7 @@ from symgd.calculus.objective import (
 )
 from symgd.calculus.program import Map
 from symgd.codegen.lambdified import lambdify
-from symgd.fitting.arrangement import runs_of
+from symgd.fitting.arrangement import term_groups
 from symgd.fitting.recipe import Condition, Recipe, Source
 from symgd.language import TARGET, Specification, evaluated
 from symgd.language.expressions import symbol
@@ -127,7 +127,9 @@ class Inputs:
 
     def _matrices(self, sources: _Sources) -> tuple[Source | tuple[Source, ...], ...]:
         matrices: list[Source | tuple[Source, ...]] = []
-        for terms in (run.terms for run in runs_of(self.objective) if not run.is_intercept):
+        for terms in (
+            group.terms for group in term_groups(self.objective) if not group.is_intercept
+        ):
             columns = tuple(sources(term.coefficient) for term in terms)
             matrices.append(columns[0] if terms[0].is_dot else columns)
         return tuple(matrices)

@@ -17,8 +17,9 @@ from symgd.descent.rows import Rows
 from symgd.errors import DivergenceError, SymgdError
 from symgd.files import write_atomically
 from symgd.fitting import storage
-from symgd.fitting.binding import Training, for_each_row, predictions
+from symgd.fitting.binding import Training
 from symgd.fitting.compiled import CompiledModel
+from symgd.fitting.predicting import for_each_row, predictions
 from symgd.fitting.run import is_failure
 from symgd.fitting.statistics import Statistics, residuals, statistics
 from symgd.fitting.storage import Record

@@ -20,8 +20,9 @@ from symgd.descent.objective import MAX_DENSE, Point
 from symgd.descent.row_model import RowModel
 from symgd.descent.rows import Array, MappedStore, Rows
 from symgd.errors import SymgdError
-from symgd.fitting.binding import Bound, predictions
+from symgd.fitting.binding import Bound
 from symgd.fitting.compiled import CompiledModel
+from symgd.fitting.predicting import predictions
 
 KINDS = ("model", "robust", "absolute")
 _SAME_LOSS = 1e-6  # relative, between the fit's loss and the same worked out again

@@ -165,3 +165,9 @@ class Reader:
 
 def _differ_by_affix(first: str, second: str) -> bool:
     return first != second and (first in second or second in first)
+
+
+def decimals_in(expression: sympy.Expr) -> list[sympy.Rational]:
+    """The fractions that read better as decimals, such as 27/10, but not halves."""
+    fractions = expression.atoms(sympy.Rational)
+    return [number for number in fractions if number.q > 2 and 10**30 % number.q == 0]

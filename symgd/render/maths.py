@@ -12,7 +12,6 @@ from symgd.calculus.written import (
     Entry,
     Over,
     Pending,
-    Prime,
     Product,
     UnitStep,
     add,
@@ -46,6 +45,7 @@ from symgd.render.boxes import (
 )
 from symgd.render.symbols import Spelling, number, word
 
+_ELLIPSIS = sympy.Dummy("…")
 _TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _RELATIONS = {"<=": Box(r" \le ", " ≤ ", 1.4)} | {s: Box(f" {s} ", f" {s} ", 1.4) for s in "<>"}
 _RELATIONS["=="] = Box(" = ", " = ", 1.4)
@@ -283,10 +283,10 @@ class Printer:
             if _is_run(term):
                 summand, index, first, last = term.args
                 shown = [substituted(summand, {index: n}) for n in (first, first + 1, last)]
-                terms += [*shown[:2], Prime(), shown[2]]
+                terms += [*shown[:2], _ELLIPSIS, shown[2]]
             else:
                 terms.append(term)
-        self._boxes[Prime()] = DOTS
+        self._boxes[_ELLIPSIS] = DOTS
         return self(add(*terms))
 
     def _print_Pending(self, expression: Expr, variable: Expr) -> Box:

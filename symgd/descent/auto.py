@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from symgd.descent.curvature import Curvature, DenseCurvature
-from symgd.descent.limits import limit_reached, rank
+from symgd.descent.limits import limit_reached, lost_digits, rank
 from symgd.descent.loop import Iterate, Reason, Stop
 from symgd.descent.newton import STEPS_AN_ATTEMPT, finish, smooth_descent
 from symgd.descent.objective import Objective, Point
@@ -127,13 +127,15 @@ def local_minimum(
     start = point
     while True:
         point, curvature, stop = yield from smooth_descent(objective, point, tolerance, projects)
+        if stop.reason is Reason.STALLED and (limit := limit_reached(objective, point, curvature)):
+            return point, limit
         if stop.reason is Reason.STALLED and _is_at_an_edge(objective, point, curvature):
             edge, inner, end = yield from barrier_path(objective, start, tolerance)
             if inner and end.reason is Reason.CONVERGED:
                 stop = identifiability(objective, edge, objective.least_squares().curvature(edge))
-                return edge, stop._replace(is_on_edge=True)
+                return edge, lost_digits(objective, edge) or stop._replace(is_on_edge=True)
         if stop.reason is Reason.STALLED:
-            return point, _plateau(objective, point, curvature) or stop
+            return point, saturation(objective, point, curvature) or stop
         if stop.reason is not Reason.CONVERGED:
             return point, stop
         lower = None if objective.is_convex else escape_saddle(objective, point, curvature)
@@ -158,7 +160,7 @@ def _is_at_an_edge(objective: Objective, point: Point, curvature: Curvature) -> 
     if not np.isfinite(curvature.lengths).all():
         return False
     target = objective.region.newton(curvature, point.theta, point.gradient)[0]
-    return not objective.evaluate(target).is_finite
+    return not objective.computed(target).is_finite
 
 
 def _minimum_with_kinks(objective: Objective, point: Point) -> Steps:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
+from itertools import product
 
 import numpy as np
 
 from symgd.descent.curvature import Curvature, DenseCurvature
 from symgd.descent.loop import Reason, Stop
 from symgd.descent.objective import Objective, Point
+from symgd.descent.rows import Array
 
 _PROBE_RISE = 1e4  # times the loss's resolution: the rise that the curvature predicts at a probe
 _LEAST_RISE = 10  # times the resolution, for a rise to be believed
+_MOST_STRETCHED = 30  # parameters, above which only a likelihood's own are tried
+_STRETCH = 4
 _UNRESOLVED = 1e-4  # a decrement, in rows' log-likelihoods: 0.01 standard errors
 _COLLAPSED = 1e-6  # of the target's spread
 
@@ -24,16 +28,16 @@ def limit_reached(objective: Objective, point: Point, curvature: Curvature) -> S
     if entries := collapsed_scales(objective, point):
         return Stop(Reason.COLLAPSED, entries)
     resolution = objective.resolution(point, curvature)[0]
-    if not math.isfinite(resolution):
-        return None
-    free = objective.region.free(point.theta)
-    if entries := _without_rise(objective, point, curvature, resolution):
-        return Stop(Reason.LIMIT, entries)
-    if objective.loss_start is not None:
-        flat = curvature.collinear(free)
-        if len(flat := flat[~np.isnan(objective.loss_start[flat])]):
-            return Stop(Reason.FLAT, flat.tolist())
+    if (stop := lost_digits(objective, point)) or not math.isfinite(resolution):
+        return stop
     decrement = objective.region.newton(curvature, point.theta, point.gradient)[1]
+    if decrement > max(data.row_unit, _PROBE_RISE * resolution):
+        return None  # the loss still slopes, so something else stopped the descent
+    if entries := _without_rise(objective, point, curvature, resolution, decrement):
+        return Stop(Reason.LIMIT, entries)
+    flat = curvature.collinear(objective.region.free(point.theta))
+    if entries := flat[_is_own(objective)[flat]].tolist():
+        return Stop(Reason.FLAT, entries)
     if _UNRESOLVED * data.row_unit < decrement < _PROBE_RISE * data.rounding(point.theta):
         return Stop(Reason.ROUNDING)
     return None
@@ -64,7 +68,11 @@ def collapsed_scales(objective: Objective, point: Point) -> list[int]:
 
 
 def _without_rise(
-    objective: Objective, point: Point, curvature: DenseCurvature, resolution: float
+    objective: Objective,
+    point: Point,
+    curvature: DenseCurvature,
+    resolution: float,
+    decrement: float,
 ) -> list[int]:
     """The likelihood's own parameters in which the loss levels off instead of rising again.
 
@@ -73,12 +81,9 @@ def _without_rise(
     data, region = objective.data, objective.region
     assert data is not None
     whitener, found = curvature.whitener(region.free(point.theta)), []
-    is_own = np.zeros(objective.size, bool)
-    if objective.loss_start is not None:
-        is_own = ~np.isnan(objective.loss_start)
-    for entry in np.flatnonzero(is_own & whitener.any(axis=1)).tolist():
+    for entry in np.flatnonzero(_is_own(objective) & whitener.any(axis=1)).tolist():
         direction = whitener @ whitener[entry] / np.linalg.norm(whitener[entry])
-        step = math.sqrt(2 * _PROBE_RISE * resolution) * direction
+        step = math.sqrt(2 * max(_PROBE_RISE * resolution, _LEAST_RISE * decrement)) * direction
         for theta in (point.theta + step, point.theta - step):
             if not region.lower[entry] <= theta[entry] <= region.upper[entry]:
                 continue
@@ -88,3 +93,35 @@ def _without_rise(
                 found.append(entry)
                 break
     return found
+
+
+def lost_digits(objective: Objective, point: Point) -> Stop | None:
+    """Names parameters that, made a few times larger or smaller, change only the rounding error.
+
+    That far out the curvature is rounding too, so it cannot say where to probe.
+    """
+    data, region = objective.data, objective.region
+    if data is None or data.term_sizes is None:
+        return None
+    is_tried = (region.lower < region.upper) & (
+        _is_own(objective) | (objective.size <= _MOST_STRETCHED)
+    )
+    tried, rounding = np.flatnonzero(is_tried).tolist(), data.rounding(point.theta)
+    # Alone, then together, as the two shapes of a beta distribution grow.
+    for entries, factor in product(
+        [*([entry] for entry in tried), tried], (_STRETCH, 1 / _STRETCH)
+    ):
+        theta = point.theta.copy()
+        theta[entries] *= factor
+        theta = region.clip(theta)
+        there = data.rounding(theta)
+        is_cause = there > _STRETCH / 2 * rounding
+        if is_cause and abs(objective.computed(theta).loss - point.loss) < _LEAST_RISE * there:
+            return Stop(Reason.LIMIT, entries)
+    return None
+
+
+def _is_own(objective: Objective) -> Array:
+    """Marks the parameters that only the likelihood has."""
+    start = objective.loss_start
+    return np.zeros(objective.size, bool) if start is None else ~np.isnan(start)

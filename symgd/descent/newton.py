@@ -15,6 +15,7 @@ from typing import TypeVar
 import numpy as np
 
 from symgd.descent.curvature import Curvature, SecantCurvature, entries_in
+from symgd.descent.limits import lost_digits
 from symgd.descent.loop import Reason, Stop
 from symgd.descent.objective import Objective, Point
 from symgd.descent.row_model import RowModel
@@ -199,6 +200,8 @@ def _steps(
                 return point._replace(theta=target), _CONVERGED
             last = objective.evaluate(target)
             return last if last.loss <= point.loss + resolution else point, _CONVERGED
+        if decrement <= _LOST_IN_ROUNDING * resolution and (stop := lost_digits(objective, point)):
+            return point, stop  # further steps would follow slopes that are only rounding
         if point is not start:
             yield point
         trial: Point | None

@@ -51,6 +51,7 @@ class Data:
     noise: Array | float = COLLINEAR  # the relative rounding error that each column may have
     term_sizes: RowFunction | None = None  # of a log-density: a row's loss if nothing cancelled
     is_mixture: bool = False  # whether the density is a weighted sum of others
+    _last_rounding: tuple[bytes, float] = field(default=(b"", 0.0), init=False, repr=False)
 
     @property
     def is_sparse(self) -> bool:
@@ -82,10 +83,14 @@ class Data:
         """The error from terms that cancel, as log Γ(y + r) and log Γ(r) do when r is large."""
         if self.term_sizes is None:
             return 0.0
-        rows = self._few_rows
-        (sizes,) = self.model.apply(self.term_sizes, rows, theta)
-        sizes = sizes * (np.ones(rows.length) if rows.weights is None else rows.weights)
-        return EPSILON * abs(self.scale) * float(sizes.sum()) * self.store.length / rows.length
+        known, key = self._last_rounding, theta.tobytes()
+        if known[0] != key:  # a step asks several times at one point
+            rows = self._few_rows
+            sizes = self.model.apply(self.term_sizes, rows, theta)[0]
+            total = float((sizes if rows.weights is None else sizes * rows.weights).sum())
+            known = key, EPSILON * abs(self.scale) * total * self.store.length / rows.length
+            self._last_rounding = known
+        return known[1]
 
     def target_moment(self, centre: float, power: int) -> float:
         """The weighted mean of (y − centre)^power."""

@@ -138,6 +138,7 @@ def barrier_path(objective: Objective, point: Point, tolerance: float) -> Path:
         if ending is None or ending[2].reason is not Reason.CONVERGED:
             return point, curvature, Stop(Reason.STALLED)
         here, curvature, stop = ending
-        point = objective.evaluate(here.theta)
-        yield point
+        if not (exact := objective.evaluate(here.theta)).is_finite:
+            return point, curvature, Stop(Reason.STALLED)
+        yield (point := exact)
     return point, curvature, stop

@@ -77,8 +77,23 @@ def scanned_loss_start(objective: Objective, start: Array, is_missing: Array) ->
             continue  # a weight would go to whichever component happens to start better
         trials = np.where(np.arange(pilot.size) == entry, np.array(values)[:, None], theta)
         points = _finite(pilot.evaluate(pilot.region.clip(trial)) for trial in trials)
-        theta = min(points, key=partial(rank, pilot)).theta if points else theta
+        theta = _least_extreme(pilot, points, entry) if points else theta
     return np.where(is_own, theta, np.nan)
+
+
+def _least_extreme(pilot: Objective, points: list[Point], entry: int) -> Array:
+    """Of the points that the rows cannot tell from the best, the one with this entry nearest 1.
+
+    Further out a shape is on a plateau, where a descent has no slope to follow.
+    """
+    assert pilot.data is not None
+    if pilot.data.term_sizes is None:
+        return points[0].theta
+    ranks = [rank(pilot, point) for point in points]
+    is_collapsed, loss = min(ranks)
+    tie = is_collapsed, loss + pilot.data.row_unit
+    tied = (point.theta for point, place in zip(points, ranks, strict=True) if place <= tie)
+    return min(tied, key=lambda theta: abs(np.log(abs(theta[entry]) or 1)))
 
 
 def _robust_starts(pilot: Objective, start: Array) -> Iterator[Array]:

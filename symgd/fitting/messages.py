@@ -70,8 +70,8 @@ def ending(
         Reason.FLAT: f"Not converged: the loss is flat here, and has no slope in {names} to point "
         "the way. Give another start, or simplify the formula.",
         Reason.LIMIT: f"Not converged: the loss levels off in {names} instead of rising again, so "
-        f"it has no {goal}. A simpler likelihood, which this one tends to, fits as well. Use that, "
-        f"or give {names} bounds.",
+        f"this is not a {goal}. The simpler likelihood that this one tends to may fit as well. "
+        f"Use that, or give {names} bounds or another start.",
         Reason.COLLAPSED: f"Not converged: the likelihood grows without limit as {names} shrinks "
         "and one component closes in on a few rows. Give it a lower bound, or another start.",
         Reason.ROUNDING: "Not converged: large terms of the loss cancel here, and leave too few "

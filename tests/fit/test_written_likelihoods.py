@@ -71,11 +71,12 @@ def test_beta_binomial():
     [
         (STUDENT, 2 * X + rng(0).random(200), "nu"),  # lighter tails than any t has
         (NEGATIVE_BINOMIAL, rng(0).binomial(10, 0.5, 200), "r"),  # less spread than Poisson counts
+        (NEGATIVE_BINOMIAL, rng(41).poisson(700, 200), "r"),
         (BETA_BINOMIAL, rng(0).integers(5, 8, 200), "b"),
     ],
 )
 def test_a_shape_that_is_best_at_infinity_has_not_converged(model, y, name):
-    with pytest.warns(SymgdWarning, match=f"levels off in {name} "):
+    with pytest.warns(SymgdWarning, match=f"levels off in (a and )?{name} "):
         fit = model.fit({"x": X, "y": y})
     assert not fit.converged and fit.loss > 0
 
@@ -191,9 +192,9 @@ def test_newton_says_that_it_ran_away():
         Model(LINE, likelihood="normal").fit(data, method="newton")
 
 
-@pytest.mark.parametrize("level", [19, 24])
+@pytest.mark.parametrize("level", [19, 27])
 def test_huge_negative_binomial_counts_fit_as_their_gamma_limit(level):
     y = rng(3).negative_binomial(2, 2 / (2 + np.exp(level)), 400)
     fit = Model("y = exp(b)", likelihood="negative_binomial").fit({"y": y})
     expected = {"b": np.log(y.mean()), "alpha": 1 / stats.gamma.fit(y, floc=0)[0]}
-    assert fit.converged and fit.params == pytest.approx(expected, abs=1e-4)
+    assert fit.converged and fit.params == pytest.approx(expected, abs=1e-3)

@@ -127,9 +127,8 @@ class Inputs:
 
     def _matrices(self, sources: _Sources) -> tuple[Source | tuple[Source, ...], ...]:
         matrices: list[Source | tuple[Source, ...]] = []
-        for terms in (
-            group.terms for group in term_groups(self.objective) if not group.is_intercept
-        ):
+        groups = term_groups(self.objective)
+        for terms in (group.terms for group in groups if not group.is_intercept):
             columns = tuple(sources(term.coefficient) for term in terms)
             matrices.append(columns[0] if terms[0].is_dot else columns)
         return tuple(matrices)

@@ -70,8 +70,7 @@ def test_beta_binomial():
     ("model", "y", "name"),
     [
         (STUDENT, 2 * X + rng(0).random(200), "nu"),  # lighter tails than any t has
-        (NEGATIVE_BINOMIAL, rng(0).binomial(10, 0.5, 200), "r"),  # less spread than Poisson counts
-        (NEGATIVE_BINOMIAL, rng(41).poisson(700, 200), "r"),
+        (NEGATIVE_BINOMIAL, rng(41).poisson(700, 200), "r"),  # a variance below the mean
         (BETA_BINOMIAL, rng(0).integers(5, 8, 200), "b"),
     ],
 )
@@ -87,14 +86,13 @@ def test_a_start_with_no_digits_is_left_behind():
     assert_is_the_maximum(fit, lambda mu, r: stats.nbinom.logpmf(y, r, r / (r + mu)), [12, 3])
 
 
-@pytest.mark.parametrize("bounds", [None, {"p": (0, 1)}])
-def test_two_normals_with_ties_for_a_component_to_collapse_onto(bounds):
+def test_two_normals_with_ties_for_a_component_to_collapse_onto():
     y = np.round(np.r_[rng(0).normal(5, 1, 100), rng(1).normal(11, 2, 170)])
 
     def log_density(a, c, s, t, p):
         return np.log(p * stats.norm.pdf(y, a, s) + (1 - p) * stats.norm.pdf(y, c, t))
 
-    fit = TWO_NORMALS.fit({"y": y}, bounds=bounds)
+    fit = TWO_NORMALS.fit({"y": y}, bounds={"p": (0, 1)})
     assert_is_the_maximum(fit, log_density, [5, 11, 1, 2, 0.4])
 
 

@@ -375,23 +375,3 @@ def refusal(spec: Specification, objective: SymbolicObjective | None = None) -> 
         "This loss is lower for worse predictions. Put a minus sign in front of it. To maximise a "
         "likelihood, give one row's density as likelihood= (--likelihood)."
     )
-
-
-def shift_free_parameters(spec: Specification) -> list[str]:
-    """Those to which a number can be added for every class, with no change to softmax."""
-    program = program_of(spec)
-
-    def is_free(name: Expr) -> bool:
-        users = [step for step in program.steps if name in step.inputs]
-        is_vector = name in program.shapes
-        return is_vector and all(isinstance(user, Map) and passes(user, name) for user in users)
-
-    def passes(user: Map, name: Expr) -> bool:
-        if isinstance(user.value, softmax):
-            return True
-        if user.name in (PREDICTION, ROW_LOSS):
-            return False
-        return not program.axis_of(derivative(evaluated(user.value), name)) and is_free(user.name)
-
-    tied = {t.parameter for s in program.contractions if not is_free(s.name) for t in s.terms}
-    return [p.name for p in program.parameters if p not in tied and is_free(p)]

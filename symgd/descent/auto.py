@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,15 +14,13 @@ from symgd.descent.loop import Iterate, Reason, Stop
 from symgd.descent.newton import STEPS_AN_ATTEMPT, finish, smooth_descent
 from symgd.descent.objective import Objective, Point
 from symgd.descent.paths import barrier_path, smoothing_path
-from symgd.descent.quasi_newton import network_minimum
+from symgd.descent.quasi_newton import Steps, network_minimum
 from symgd.descent.refinement import refined
 from symgd.descent.rows import Array
 from symgd.descent.saturation import saturation
 from symgd.descent.searches import projected
 from symgd.descent.second_order import escape_saddle, identifiability
 from symgd.descent.starts import rescaled_starts, searched, symmetric_solution
-
-Steps = Generator[Point, None, tuple[Point, Stop]]
 
 _MOST_DENSE_WITH_FEW_ROWS = 1000  # the matrix is then singular, and slow to take apart
 _SAME_LOSS = 1e-9  # relative; an attempt that ends well wins such a tie

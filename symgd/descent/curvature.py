@@ -6,8 +6,8 @@ Everything is scaled to a unit diagonal first, so no decision depends on the col
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -23,6 +23,8 @@ _IN_NULL_SPACE = 1e-7  # a smaller component of a null vector is rounding error
 _SINGLE_RANGE = 1e12  # of a column's length, whose square must fit single precision with room
 _SINGLE_INFLATION = 1e3  # variance inflation, which costs three of its seven digits
 _CG_TOLERANCE, _CG_STEPS = 1e-6, 2000  # the next Newton step mends what is left
+
+SecantPair = tuple[Array, Array, float]  # a step, the change in the gradient, and their product
 
 
 class Curvature(Protocol):
@@ -166,7 +168,7 @@ class SecantCurvature(Curvature):
 
     def __init__(self, base: Curvature):
         self.base, self.lengths = base, base.lengths
-        self.pairs: list[tuple[Array, Array, float]] = []
+        self.pairs: list[SecantPair] = []
 
     def times(self, vector: Array) -> Array:
         return self.base.times(vector)
@@ -176,14 +178,19 @@ class SecantCurvature(Curvature):
             self.pairs.append((step, change, bend))
 
     def solve(self, vector: Array, free: Array | None, damping: Array | None) -> Array:
-        weights = []
-        for step, change, bend in reversed(self.pairs):
-            weights.append(step @ vector / bend)
-            vector = vector - weights[-1] * change
-        vector = self.base.solve(vector, free, damping)
-        for (step, change, bend), weight in zip(self.pairs, reversed(weights), strict=True):
-            vector = vector + (weight - change @ vector / bend) * step
-        return vector
+        return two_loop(self.pairs, vector, partial(self.base.solve, free=free, damping=damping))
+
+
+def two_loop(pairs: Sequence[SecantPair], vector: Array, first: Callable[[Array], Array]) -> Array:
+    """L-BFGS's inverse curvature times a vector. `first` applies the estimate to correct."""
+    weights = []
+    for step, change, bend in reversed(pairs):
+        weights.append(step @ vector / bend)
+        vector = vector - weights[-1] * change
+    vector = first(vector)
+    for (step, change, bend), weight in zip(pairs, reversed(weights), strict=True):
+        vector = vector + (weight - change @ vector / bend) * step
+    return vector
 
 
 class ImplicitCurvature(Curvature):

@@ -8,6 +8,7 @@ from collections.abc import Generator
 
 import numpy as np
 
+from symgd.descent.curvature import SecantPair, two_loop
 from symgd.descent.layers import Standardised
 from symgd.descent.loop import Reason, Stop
 from symgd.descent.objective import EPSILON, Objective, Point
@@ -54,7 +55,7 @@ def is_separated(objective: Objective, before: Point, point: Point) -> bool:
 def _descent(
     objective: Objective, coordinates: Standardised, point: Point, tolerance: float, floor: float
 ) -> Steps:
-    pairs: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
+    pairs: deque[SecantPair] = deque(maxlen=_MEMORY)
     region, calm_steps = objective.region, 0
     while point.is_finite:
         slope, free = region.downhill(point.theta, point.gradient), region.free(point.theta)
@@ -81,22 +82,14 @@ def _descent(
     return point, Stop(Reason.STALLED)
 
 
-def _solved(
-    pairs: deque[tuple[Array, Array, float]], coordinates: Standardised, slope: Array
-) -> Array:
-    """The inverse curvature times the slope, by the two-loop recursion."""
+def _solved(pairs: deque[SecantPair], coordinates: Standardised, slope: Array) -> Array:
+    """The inverse curvature times the slope."""
     if not pairs:
         standard = coordinates.gradient(slope)
         return coordinates.step(standard / (np.linalg.norm(standard) or 1))
-    weights = []
-    for step, change, bend in reversed(pairs):
-        weights.append(step @ slope / bend)
-        slope = slope - weights[-1] * change
     latest = coordinates.gradient(pairs[-1][1])
-    result = coordinates.step(coordinates.gradient(slope)) * (pairs[-1][2] / (latest @ latest))
-    for (step, change, bend), weight in zip(pairs, reversed(weights), strict=True):
-        result += (weight - change @ result / bend) * step
-    return result  # type: ignore[no-any-return]
+    scale = pairs[-1][2] / (latest @ latest)
+    return two_loop(pairs, slope, lambda v: coordinates.step(coordinates.gradient(v)) * scale)
 
 
 def _line_search(

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from symgd.descent.curvature import Curvature
+from symgd.descent.curvature import Curvature, DenseCurvature
 from symgd.descent.rows import Array
 
 # With collinear columns only the L1 term tells solutions apart; this lets the step follow it.
@@ -76,7 +76,7 @@ class Region:
         if self.is_open:
             step = curvature.solve(gradient, None, damping)
             return theta - step, float(gradient @ step)
-        if self.has_l1 and getattr(curvature, "is_singular", True):
+        if self.has_l1 and (not isinstance(curvature, DenseCurvature) or curvature.is_singular):
             damping = np.hypot(_L1_DAMPING * curvature.lengths, 0 if damping is None else damping)
         target = self._active_set(curvature, theta, gradient, damping)
         return target, max(0.0, -self.linear_change(theta, target, gradient))

@@ -8,11 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from sympy import Expr, S
 
-from symgd.calculus.objective import (
-    SymbolicObjective,
-    shift_free_parameters,
-)
+from symgd.calculus.objective import SymbolicObjective
 from symgd.calculus.program import Term
+from symgd.calculus.shifts import shift_free_parameters
 from symgd.codegen.functions import DerivedFunctions
 from symgd.descent.row_model import Block, RowModel
 from symgd.descent.rows import Array

@@ -21,7 +21,7 @@ ENTRY = sympy.Dummy("entry", real=True)
 
 
 @dataclass(frozen=True)
-class Tally:
+class EntrySum:
     """The sum of `summand`, an expression in ENTRY, over all entries of `parameters`."""
 
     symbol: sympy.Dummy
@@ -32,43 +32,47 @@ class Tally:
 @dataclass(frozen=True)
 class Piece:
     outer: sympy.Expr
-    tallies: tuple[Tally, ...]
+    entry_sums: tuple[EntrySum, ...]
 
     @property
     def is_separable(self) -> bool:
-        return len(self.tallies) == 1 and self.outer == self.tallies[0].symbol
+        return len(self.entry_sums) == 1 and self.outer == self.entry_sums[0].symbol
 
     @property
     def l1_weight(self) -> sympy.Expr | None:
         """The c of c·Σ|entry|, which the solver treats exactly, to give exact zeros."""
         if not self.is_separable:
             return None
-        weight, rest = self.tallies[0].summand.as_independent(ENTRY, as_Add=False)
+        weight, rest = self.entry_sums[0].summand.as_independent(ENTRY, as_Add=False)
         return weight if rest == sympy.Abs(ENTRY) else None
 
     @property
     def is_quadratic(self) -> bool:
         """Whether the Hessian is constant."""
-        if not all(tally.summand.is_polynomial(ENTRY) for tally in self.tallies):
+        if not all(entry_sum.summand.is_polynomial(ENTRY) for entry_sum in self.entry_sums):
             return False
-        symbols = [tally.symbol for tally in self.tallies]
+        symbols = [entry_sum.symbol for entry_sum in self.entry_sums]
         whole = self.outer.xreplace(
-            {t.symbol: t.summand.xreplace({ENTRY: t.symbol}) for t in self.tallies}
+            {t.symbol: t.summand.xreplace({ENTRY: t.symbol}) for t in self.entry_sums}
         )
         return bool(whole.is_polynomial(*symbols)) and _degree(whole, set(symbols)) <= 2
 
     def vanishes_without(self, constants: Collection[sympy.Expr]) -> bool:
         """Whether it is zero everywhere when these constants are."""
-        whole = self.outer.xreplace({t.symbol: t.symbol * t.summand for t in self.tallies})
+        whole = self.outer.xreplace({t.symbol: t.symbol * t.summand for t in self.entry_sums})
         return bool(whole.xreplace(dict.fromkeys(constants, sympy.S.Zero)) == 0)
 
     def smooth(self) -> Piece:
         """This piece with its kinks rounded off."""
-        tallies = tuple(
-            Tally(tally.symbol, smoothed(tally.summand, {ENTRY}, roots=False), tally.parameters)
-            for tally in self.tallies
+        entry_sums = tuple(
+            EntrySum(
+                entry_sum.symbol,
+                smoothed(entry_sum.summand, {ENTRY}, roots=False),
+                entry_sum.parameters,
+            )
+            for entry_sum in self.entry_sums
         )
-        return Piece(smoothed(self.outer, {t.symbol for t in tallies}, roots=True), tallies)
+        return Piece(smoothed(self.outer, {t.symbol for t in entry_sums}, roots=True), entry_sums)
 
 
 def _degree(polynomial: sympy.Expr, symbols: set[sympy.Dummy]) -> int:
@@ -97,7 +101,7 @@ def pieces_of(penalty: sympy.Expr, parameters: Collection[str], sign: int = 1) -
             pieces.append(_coupled(sign * factor, term, names))
     for summand, owners in separable.items():
         symbol = sympy.Dummy("total", real=True)
-        pieces.append(Piece(symbol, (Tally(symbol, stabilised(summand), tuple(owners)),)))
+        pieces.append(Piece(symbol, (EntrySum(symbol, stabilised(summand), tuple(owners)),)))
     return tuple(pieces)
 
 
@@ -108,19 +112,19 @@ def _summand(total: sympy.Expr) -> sympy.Expr:
 
 
 def _coupled(factor: sympy.Expr, term: sympy.Expr, names: frozenset[str]) -> Piece:
-    tallies: dict[sympy.Expr, Tally] = {}
+    entry_sums: dict[sympy.Expr, EntrySum] = {}
 
     def replaced(node: sympy.Expr) -> sympy.Expr:
         if not (isinstance(node, Dot | Total) or (node.is_Symbol and node.name in names)):
             return node.func(*map(replaced, node.args)) if node.args else node
-        if node not in tallies:
+        if node not in entry_sums:
             (owner,) = (symbol for symbol in node.free_symbols if symbol.name in names)
             summand = stabilised(evaluated(_summand(node).xreplace({owner: ENTRY})))
-            tallies[node] = Tally(sympy.Dummy("total", real=True), summand, (owner.name,))
-        return tallies[node].symbol
+            entry_sums[node] = EntrySum(sympy.Dummy("total", real=True), summand, (owner.name,))
+        return entry_sums[node].symbol
 
     outer = stabilised(factor * replaced(term))
-    return Piece(outer, tuple(tallies.values()))
+    return Piece(outer, tuple(entry_sums.values()))
 
 
 def _terms(

@@ -9,7 +9,7 @@ import sympy
 from sympy import Expr, S
 
 from symgd.calculus.matrices import IDENTITY, Algebra, Times
-from symgd.calculus.penalty import ENTRY, Piece, Tally, pieces_of
+from symgd.calculus.penalty import ENTRY, EntrySum, Piece, pieces_of
 from symgd.calculus.runs import linear_term
 from symgd.calculus.statement import Statement
 from symgd.calculus.written import (
@@ -65,7 +65,7 @@ class MatrixStatement(Statement):
         self._matrices: dict[Expr, Expr] = {}
         pieces = pieces_of(spec.penalty, spec.params, self.sign)
         # Numbers that the penalty ties together, as in (a − b)², read best by their own names.
-        tied = (t.parameters[0] for p in pieces if not p.is_separable for t in p.tallies)
+        tied = (t.parameters[0] for p in pieces if not p.is_separable for t in p.entry_sums)
         self._tied = set(map(symbol, tied)) - self.lengths.keys()
 
         hypothesis = self._stacked(self.hypothesis, is_whole=True)
@@ -174,27 +174,27 @@ class MatrixStatement(Statement):
 
     def _piece(self, piece: Piece) -> Expr:
         outer = plus_first(piece.outer)
-        return substituted(outer, {t.symbol: self._tally(t) for t in piece.tallies})
+        return substituted(outer, {t.symbol: self._entry_sum(t) for t in piece.entry_sums})
 
-    def _tally(self, tally: Tally) -> Expr:
+    def _entry_sum(self, entry_sum: EntrySum) -> Expr:
         """Splits a sum over parameters by the blocks that they are in."""
-        if not tally.summand.has(ENTRY):
-            return mul(tally.summand, self.length(list(map(symbol, tally.parameters))))
+        if not entry_sum.summand.has(ENTRY):
+            return mul(entry_sum.summand, self.length(list(map(symbol, entry_sum.parameters))))
         by_block: dict[Expr, list[Expr]] = defaultdict(list)
-        for parameter in map(symbol, tally.parameters):
+        for parameter in map(symbol, entry_sum.parameters):
             by_block[self.block_of[parameter].variable].append(parameter)
         terms = []
         for members in by_block.values():
             block = self.block_of[members[0]]
             if not block.inputs:
-                terms += [substituted(tally.summand, {ENTRY: member}) for member in members]
+                terms += [substituted(entry_sum.summand, {ENTRY: member}) for member in members]
                 continue
             selection = IDENTITY
             if Counter(members) != Counter(block.members):
                 if tuple(members) not in self.selections:
                     self.selections[tuple(members)] = self.letters.fresh("SPQT")
                 selection = self.selections[tuple(members)]
-            self.parts.append(Part(sympy.Dummy("part"), block, selection, tally.summand))
+            self.parts.append(Part(sympy.Dummy("part"), block, selection, entry_sum.summand))
             terms.append(self.parts[-1].name)
         return add(*terms)
 

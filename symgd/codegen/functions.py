@@ -193,7 +193,7 @@ class DerivedPenalty:
         self._constants = [*constants, SOFTNESS]
         weights = [(piece, piece.l1_weight) for piece in pieces]
         self._l1 = [
-            (lambdify([self._constants], [weight]), piece.tallies[0].parameters)
+            (lambdify([self._constants], [weight]), piece.entry_sums[0].parameters)
             for piece, weight in weights
             if weight is not None and not weight.is_negative
         ]
@@ -210,11 +210,11 @@ class DerivedPenalty:
         return lambdify([variables, self._constants], [function, *first, *second])
 
     def _lambdified(self, piece: symbolic.Piece) -> Any:
-        totals = [tally.symbol for tally in piece.tallies]
+        totals = [entry_sum.symbol for entry_sum in piece.entry_sums]
         outer = None if piece.is_separable else self._derivatives(piece.outer, totals)
         return outer, [
-            (self._derivatives(tally.summand, [symbolic.ENTRY]), tally.parameters)
-            for tally in piece.tallies
+            (self._derivatives(entry_sum.summand, [symbolic.ENTRY]), entry_sum.parameters)
+            for entry_sum in piece.entry_sums
         ]
 
     def bind(
@@ -228,8 +228,10 @@ class DerivedPenalty:
 
         def placed(pieces: Sequence[Any]) -> tuple[PenaltyPiece, ...]:
             return tuple(
-                PenaltyPiece(outer, tuple((summand, indices(names)) for summand, names in tallies))
-                for outer, tallies in compress(pieces, is_kept)
+                PenaltyPiece(
+                    outer, tuple((summand, indices(names)) for summand, names in entry_sums)
+                )
+                for outer, entry_sums in compress(pieces, is_kept)
             )
 
         l1 = np.zeros(size) if self._l1 else None

@@ -11,7 +11,7 @@ from sympy import Expr, S
 
 from symgd.calculus.losses import properties_of
 from symgd.calculus.objective import CORE, computed, objective_of, refusal, slope_of
-from symgd.calculus.penalty import ENTRY, Tally, pieces_of
+from symgd.calculus.penalty import ENTRY, EntrySum, pieces_of
 from symgd.calculus.program import ROW_LOSS, Map, Program
 from symgd.codegen.body import ANY_ENTRY, EACH_ROW, Body
 from symgd.codegen.module_helpers import with_helpers
@@ -126,9 +126,11 @@ class Module:
         penalty = []
         for piece in self.pieces:
             if piece.is_separable:
-                penalty += self._summands(body, piece.tallies[0])
+                penalty += self._summands(body, piece.entry_sums[0])
             else:
-                penalty.append(body.code(piece.outer.xreplace(self._totals(body, piece.tallies))))
+                penalty.append(
+                    body.code(piece.outer.xreplace(self._totals(body, piece.entry_sums)))
+                )
         if penalty:
             terms.append(body.code(body.add_up("penalty", penalty)))
         body.give(joined(terms))
@@ -263,38 +265,38 @@ class Module:
             body.lines.append(f"{INDENT}{body.names[ROW_COUNT]} = len({target})")
         return body
 
-    def _summands(self, body: Body, tally: Tally) -> list[str]:
-        factor, summand = tally.summand.as_independent(ENTRY, as_Add=False)
+    def _summands(self, body: Body, entry_sum: EntrySum) -> list[str]:
+        factor, summand = entry_sum.summand.as_independent(ENTRY, as_Add=False)
         total = f"np.sum({body.code(summand)})" if summand != 1 else f"{ANY_ENTRY}.size"
         if factor.could_extract_minus_sign():
             total = body.times(total, factor)
         elif factor != 1:
             total = f"{body.printer.bracketed(factor)}*{total}"
-        single = body.code(tally.summand)
+        single = body.code(entry_sum.summand)
         return [
             (total if name in self.vectors else single).replace(ANY_ENTRY, self.names.of[name])
-            for name in tally.parameters
+            for name in entry_sum.parameters
         ]
 
-    def _totals(self, body: Body, tallies: Iterable[Tally]) -> dict[Expr, Expr]:
+    def _totals(self, body: Body, entry_sums: Iterable[EntrySum]) -> dict[Expr, Expr]:
         return {
-            tally.symbol: symbol(tally.parameters[0])
-            if tally.summand == ENTRY and tally.parameters[0] not in self.vectors
-            else body.add_up("total", self._summands(body, tally))
-            for tally in tallies
+            entry_sum.symbol: symbol(entry_sum.parameters[0])
+            if entry_sum.summand == ENTRY and entry_sum.parameters[0] not in self.vectors
+            else body.add_up("total", self._summands(body, entry_sum))
+            for entry_sum in entry_sums
         }
 
     def _add_penalty_slopes(self, body: Body, terms: dict[str, list[str]]) -> None:
         for piece in self.pieces:
-            totals = {} if piece.is_separable else self._totals(body, piece.tallies)
-            for tally in piece.tallies:
-                outer = slope_of(piece.outer, tally.symbol)
+            totals = {} if piece.is_separable else self._totals(body, piece.entry_sums)
+            for entry_sum in piece.entry_sums:
+                outer = slope_of(piece.outer, entry_sum.symbol)
                 norms = {
                     p: inverse_root(p.base) for p in outer.atoms(sympy.Pow) if p.exp == -S.Half
                 }
-                slope = outer.xreplace(norms).xreplace(totals) * slope_of(tally.summand, ENTRY)
+                slope = outer.xreplace(norms).xreplace(totals) * slope_of(entry_sum.summand, ENTRY)
                 code = body.code(slope)
-                for name in tally.parameters if slope != S.Zero else ():
+                for name in entry_sum.parameters if slope != S.Zero else ():
                     terms[name].append(code.replace(ANY_ENTRY, self.names.of[name]))
 
 

@@ -90,7 +90,7 @@ def _target_level(objective: Objective) -> float:
     ):
         return 0.0
     rows = sample(data.store, _ROWS_A_BLOCK)
-    low, middle, high = np.quantile(rows.columns[-1], [0.25, 0.5, 0.75], method="nearest")
+    low, middle, high = np.quantile(rows.target, [0.25, 0.5, 0.75], method="nearest")
     unit = np.zeros(objective.size)
     unit[model.intercepts[0]] = 1
     one, zero = (model.apply(model.functions.prediction, rows, t)[0] for t in (unit, 0 * unit))
@@ -111,4 +111,4 @@ def _few_rows(rows: Rows) -> tuple[list[list[Array]]]:
 def _shifted(centres: dict[int, Array], level: float, rows: Rows) -> Rows:
     matrices = (m - centres[k] if k in centres else m for k, m in enumerate(rows.matrices))
     rows = rows._replace(matrices=tuple(matrices))
-    return rows.with_target(rows.columns[-1] - level) if level else rows
+    return rows.with_target(rows.target - level) if level else rows

@@ -49,7 +49,7 @@ class Frequencies:
             limits = np.array([objective.region.lower[entry], objective.region.upper[entry]])
             band = np.sort(np.maximum(limits, 0.0) ** power)
             peaks = _all_peaks(
-                times, rows.columns[-1].reshape(rows.length, -1), band, len(found) + _SPARE_PEAKS
+                times, rows.target.reshape(rows.length, -1), band, len(found) + _SPARE_PEAKS
             )
             if values := [float(np.power(peak, 1 / power)) for peak in peaks]:
                 self.peaks[entry], self._powers[entry] = values, power

@@ -42,7 +42,7 @@ def gram_of(
         curvatures = (RowCurvature(model, theta, part, scale, secant_weight) for part in parts)
         return (sum(_assembled(model, curvature, basis) for curvature in curvatures),)  # type: ignore[return-value]
     assert secant_weight is not None
-    curvature, slopes = model.shape(theta, rows, scale, secant_weight)
+    curvature, slopes = model.gauss_newton_rows(theta, rows, scale, secant_weight)
     jacobian = model.jacobian(rows, slopes, dtype)
     if isinstance(curvature, np.ndarray) and curvature.ndim:
         jacobian *= np.sqrt(curvature, dtype=dtype, casting="same_kind")[:, None]
@@ -57,24 +57,24 @@ def gram_diagonal(
 ) -> tuple[Array]:
     """For a parameter in several terms, this may leave out the products of one with another."""
     if _has_jacobian(model, rows, secant_weight):
-        curvature, slopes = model.shape(theta, rows, scale, secant_weight)
+        curvature, slopes = model.gauss_newton_rows(theta, rows, scale, secant_weight)
         jacobian = model.jacobian(rows, slopes)
         return (np.dot(filled(curvature, rows), np.square(jacobian, out=jacobian)),)
     by_row = RowCurvature(model, theta, rows, scale, secant_weight)
     squares = by_row.rows._replace(matrices=tuple(m * m for m in by_row.rows.matrices))
-    return (np.abs(model.gathered(by_row.predictors.split(by_row.diagonal()), squares)),)
+    return (np.abs(model.pullback(by_row.predictors.split(by_row.diagonal()), squares)),)
 
 
 def gram_times(
     model: RowModel, theta: Array, scale: float, secant_weight: float, vector: Array, rows: Rows
 ) -> tuple[Array]:
     if model.functions.is_scalar:
-        curvature, slopes = model.shape(theta, rows, scale, secant_weight)
+        curvature, slopes = model.gauss_newton_rows(theta, rows, scale, secant_weight)
         change = curvature * model.change_in_core(rows, slopes, vector)
-        return (model.gathered([change * slope for slope in slopes], rows),)
+        return (model.pullback([change * slope for slope in slopes], rows),)
     by_row = RowCurvature(model, theta, rows, scale, secant_weight)
     change = by_row.predictors.stacked(model.predictors(by_row.rows, vector, model.layers))
-    return (model.gathered(by_row.predictors.split(by_row.times(change)), by_row.rows),)
+    return (model.pullback(by_row.predictors.split(by_row.times(change)), by_row.rows),)
 
 
 def score_products(model: RowModel, theta: Array, basis: Array, rows: Rows) -> tuple[Array]:

@@ -45,7 +45,7 @@ def guesses(objective: Objective) -> Iterator[Array]:
             if matrix is not None:
                 members.update(zip(range(size)[entries], rows.matrices[matrix].T, strict=False))
     # A peak is likelier where the target stands out.
-    target = rows.columns[-1].reshape(rows.length, -1)
+    target = rows.target.reshape(rows.length, -1)
     prominence = np.square(target - np.median(target, axis=0)).sum(axis=1)
     overall = prominence.cumsum()
     by_level = {entry: (prominence * member).cumsum() for entry, member in members.items()}

@@ -35,7 +35,7 @@ class Standardised:
             self.scales[entries] /= np.tile(spread, max(1, model.lengths[predictor]))
             if intercept is not None and centre.any():
                 self._centrings.append((intercept, entries, centre))
-        last, target = model.functions.outputs[0], rows.columns[-1]
+        last, target = model.functions.outputs[0], rows.target
         if last is not None and model.functions.depends_on_residual:
             for predictor, entries, _ in model.blocks + model.layers:
                 self.scales[entries] *= (target.std(axis=0).max() or 1) if predictor == last else 1

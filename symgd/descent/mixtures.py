@@ -17,7 +17,7 @@ def mixture_guesses(pilot: Objective, start: Array, fits: Sequence[Array]) -> It
     """Seeded draws of the likelihood's own parameters, each beside one of the fits, without end."""
     assert pilot.data is not None and pilot.loss_start is not None
     random, region, first = np.random.default_rng(0), pilot.region, pilot.loss_start
-    targets = sample(pilot.data.store, pilot.data.store.length).columns[-1].ravel()
+    targets = sample(pilot.data.store, pilot.data.store.length).target.ravel()
     spread = pilot.data.target_spread
 
     def draw(entry: int) -> float:

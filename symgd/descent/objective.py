@@ -96,7 +96,7 @@ class Data:
         """The weighted mean of (y − centre)^power."""
 
         def summand(rows: Rows) -> tuple[float]:
-            values = (rows.columns[-1] - centre) ** power
+            values = (rows.target - centre) ** power
             values = values.mean(axis=1) if values.ndim == 2 else values
             return (np.sum(values if rows.weights is None else values * rows.weights),)
 
@@ -417,7 +417,7 @@ class Objective:
         mean = self.data.target_moment(0, 1)
 
         def shrunk(rows: Rows) -> Rows:
-            return rows.with_target((1 - share) * rows.columns[-1] + share * mean)
+            return rows.with_target((1 - share) * rows.target + share * mean)
 
         return replace(self, data=replace(self.data, store=MappedStore(self.data.store, shrunk)))
 

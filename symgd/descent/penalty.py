@@ -17,7 +17,7 @@ class PenaltyPiece(NamedTuple):
     """outer(t₁ … t_r), where t_k sums a function over some entries. No outer means t₁ itself."""
 
     outer: Derivatives | None
-    tallies: tuple[tuple[Derivatives, Array], ...]
+    entry_sums: tuple[tuple[Derivatives, Array], ...]
 
 
 class Penalty(NamedTuple):
@@ -33,15 +33,15 @@ class Penalty(NamedTuple):
         """Marks the parameters that it depends on."""
         marks = np.zeros(size, bool)
         for piece in self.pieces:
-            for _, entries in piece.tallies:
+            for _, entries in piece.entry_sums:
                 marks[entries] = True
         return marks
 
     def _expanded(self, theta: Array, constants: tuple[float, ...]) -> Any:
-        for outer, tallies in self.pieces:
+        for outer, entry_sums in self.pieces:
             parts = [
                 np.broadcast_arrays(*summand((theta[entries],), constants), entries)
-                for summand, entries in tallies
+                for summand, entries in entry_sums
             ]
             totals = [part[0].sum(dtype=float) for part in parts]
             value, *derivatives = outer(totals, constants) if outer else (totals[0], 1, 0)
@@ -68,7 +68,7 @@ class Penalty(NamedTuple):
 
     def curvature(self, theta: Array, constants: tuple[float, ...]) -> tuple[Array, Array, Array]:
         """The Hessian as diag(d) + U·C·Uᵀ, which stays small for a very wide model."""
-        count = sum(len(piece.tallies) for piece in self.pieces if piece.outer)
+        count = sum(len(piece.entry_sums) for piece in self.pieces if piece.outer)
         diagonal = np.zeros(len(theta))
         directions, coupling = np.zeros((len(theta), count)), np.zeros((count, count))
         position = 0

@@ -111,5 +111,5 @@ class RowCurvature:
             return safeguarded(0.0, slope, None, self._secant_weight)
         change[core] = 1  # no entry's slope depends on another entry, so this gives the diagonal
         own = self._exact_loss_times(change)[core]
-        residual = None if self._functions.has_link else self.core - self.rows.columns[-1].T
+        residual = None if self._functions.has_link else self.core - self.rows.target.T
         return safeguarded(own, slope, residual, self._secant_weight) - own

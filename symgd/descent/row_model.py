@@ -132,7 +132,7 @@ class RowModel(NamedTuple):
 
     def loss_and_gradient(self, theta: Array, rows: Rows) -> tuple[float, Array]:
         loss, slopes, rows = self.row_slopes(theta, rows)
-        return _total(loss, rows), self.gathered(slopes, rows)
+        return _total(loss, rows), self.pullback(slopes, rows)
 
     def row_slopes(self, theta: Array, rows: Rows) -> tuple[Any, list[Any], Rows]:
         """Each row's weighted loss and slopes in the predictors, and the rows with activations."""
@@ -144,7 +144,7 @@ class RowModel(NamedTuple):
             loss, slopes = loss * rows.weights, [slope * rows.weights for slope in slopes]
         return loss, slopes, rows
 
-    def gathered(self, slopes: list[Any], rows: Rows) -> Array:
+    def pullback(self, slopes: list[Any], rows: Rows) -> Array:
         """Slopes in the predictors, carried on to the parameters and summed over the rows."""
         gradient = np.zeros(self.size)
         for predictor, entries, matrix in self.blocks + self.layers:
@@ -160,14 +160,14 @@ class RowModel(NamedTuple):
                 gradient[entries] += _times(rows.matrices[matrix].T, filled(slope, rows))
         return gradient
 
-    def shape(
+    def gauss_newton_rows(
         self, theta: Array, rows: Rows, scale: float, secant_weight: float
     ) -> tuple[Any, list[Any]]:
         """For a scalar model, each row's curvature in its core, and the core's slopes."""
         core, slope, curvature, *core_slopes = self.apply(self.functions.local_shape, rows, theta)
         curvature = curvature * scale
         if not self.functions.is_squared:
-            residual = None if self.functions.has_link else core - rows.columns[-1]
+            residual = None if self.functions.has_link else core - rows.target
             curvature = safeguarded(curvature, scale * slope, residual, secant_weight)
         return curvature if rows.weights is None else curvature * rows.weights, core_slopes
 

@@ -40,8 +40,12 @@ class Rows(NamedTuple):
         return not all(isinstance(matrix, np.ndarray) for matrix in self.matrices)
 
     @property
+    def target(self) -> Array:
+        return self.columns[-1]
+
+    @property
     def length(self) -> int:
-        return len(self.columns[-1])
+        return len(self.target)
 
     def with_target(self, target: Array) -> Rows:
         return self._replace(columns=(*self.columns[:-1], target))
@@ -119,7 +123,7 @@ class MemoryStore:
     def __init__(self, rows: Rows):
         self.rows, self.length = rows, rows.length
         # The size of a sparse matrix is its count of stored entries.
-        cells = sum([matrix.size for matrix in rows.matrices]) + rows.columns[-1].size
+        cells = sum([matrix.size for matrix in rows.matrices]) + rows.target.size
         width = max(1, cells // max(1, self.length) - 1)
         count = -(-self.length // max(16, min(_BLOCK_ROWS, _BLOCK_CELLS // width)))
         self._lanes: list[list[Rows]] = []

@@ -110,8 +110,8 @@ def _robust_starts(pilot: Objective, start: Array) -> Iterator[Array]:
             subset = rows.take(random.permutation(rows.length)[: pilot.size])
             yield _linear_fit(squares.estimated_from(subset))
         return
-    low, high = np.quantile(rows.columns[-1], [0.25, 0.75], axis=0)
-    is_inside = np.abs(rows.columns[-1] - (low + high) / 2) <= _FENCE * (high - low)
+    low, high = np.quantile(rows.target, [0.25, 0.75], axis=0)
+    is_inside = np.abs(rows.target - (low + high) / 2) <= _FENCE * (high - low)
     kept = is_inside.reshape(rows.length, -1).all(axis=1)
     if not kept.all():
         yield from _least_squares_starts(pilot.estimated_from(rows.take(kept)), start)[:_FINALISTS]

@@ -22,7 +22,7 @@ Band = Callable[[Rows], Array | None]
 def sample_of(bound: Bound, band: Band | None) -> Sample:
     compiled, selection = bound.compiled, _drawn(bound)
     rows = compiled.inputs.training.rows(selection)
-    targets = rows.columns[-1].reshape(rows.length, -1)
+    targets = rows.target.reshape(rows.length, -1)
     return Sample(
         compiled.spec.target_text,
         compiled.output_labels(bound.layout),

@@ -75,14 +75,14 @@ def statistics(bound: Bound, theta: Array, loss: float, is_optimal: bool, kind: 
 
 def residuals(model: RowModel, theta: Array, rows: Rows) -> Array:
     """y − h, with one column for each output if there are several."""
-    return rows.columns[-1] - predictions(model, theta, rows)  # type: ignore[no-any-return]
+    return rows.target - predictions(model, theta, rows)  # type: ignore[no-any-return]
 
 
 def _weighted_sums(model: RowModel, theta: Array, centre: Any, rows: Rows) -> tuple[Any, ...]:
     weights = np.ones(rows.length) if rows.weights is None else rows.weights
     counts = (weights > 0) * (1.0 if rows.counts is None else rows.counts)
     errors = residuals(model, theta, rows).reshape(rows.length, -1)
-    targets = rows.columns[-1].reshape(rows.length, -1)
+    targets = rows.target.reshape(rows.length, -1)
     precisions = np.where(counts > 0, weights / counts, 1)
     return (
         counts.sum(),
@@ -297,15 +297,15 @@ def _with_residual(
     model: RowModel, theta: Array, residual: Any, rows: Rows, unweighted: bool = False
 ) -> Rows:
     """The rows, with targets that miss the predictions by this much at a weight of 1."""
-    shape, misses = rows.columns[-1].shape, np.ones(rows.length)
+    shape, misses = rows.target.shape, np.ones(rows.length)
     if rows.weights is not None and not unweighted:
         precisions = rows.weights if rows.counts is None else rows.weights / rows.counts
         misses = np.nan_to_num(precisions**-0.5, posinf=0)
     misses = np.broadcast_to(np.outer(misses, residual), (rows.length, math.prod(shape[1:])))
-    target = rows.columns[-1] - residuals(model, theta, rows) + misses.reshape(shape)
+    target = rows.target - residuals(model, theta, rows) + misses.reshape(shape)
     return rows.with_target(target)
 
 
 def _summed(function: Callable[..., tuple[Any, ...]], rows: Rows) -> tuple[float]:
-    values = np.broadcast_to(function(rows.columns[-1])[0], rows.columns[-1].shape)
+    values = np.broadcast_to(function(rows.target)[0], rows.target.shape)
     return (float(np.sum(values if rows.weights is None else rows.weights @ values)),)

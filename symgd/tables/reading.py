@@ -22,7 +22,7 @@ _BLOCK_CELLS = 1 << 16
 
 
 @dataclass
-class Piece:
+class ColumnGroup:
     """A column, or several columns of numbers that are already one matrix."""
 
     names: list[str]
@@ -58,7 +58,7 @@ class Reading:
         self.kept: np.ndarray | None = None
         self._remove_gaps(missing)
 
-    def _scalar(self, name: str, position: int) -> Piece:
+    def _scalar(self, name: str, position: int) -> ColumnGroup:
         if name != self.request.classes:
             return self._column(self.table, position, "numbers")
         if self.request.keeps_numbers and not (self.layout and name in self.layout):
@@ -73,7 +73,7 @@ class Reading:
         names = [f"{name}[{j}]" for j in range(shape[1])]
         columns = zip(names, matrix.swapaxes(0, 1), strict=True)
         numbers: Any = [read_column(column, n, self.table, "numbers") for n, column in columns]
-        return Piece(names, np.column_stack(numbers))
+        return ColumnGroup(names, np.column_stack(numbers))
 
     def _kind(self, name: str, entry: dict | None) -> Kind:
         if entry is None:
@@ -82,7 +82,7 @@ class Reading:
             return "numbers"
         return "codes" if all(map(str.isdecimal, entry["levels"][name])) else "categories"
 
-    def _column(self, table: Table, position: int, kind: Kind, value: Any = None) -> Piece:
+    def _column(self, table: Table, position: int, kind: Kind, value: Any = None) -> ColumnGroup:
         name = table.names[position]
         value = table.column(position) if value is None else value
         self._check_index(name, value if table.frame is None else table.frame)
@@ -93,7 +93,7 @@ class Reading:
                 f"{name!r} is a single value, not a column. Pass one value for each row, or give "
                 "it to the model in constants=."
             )
-        return Piece([name], values[None] if single else values, single)
+        return ColumnGroup([name], values[None] if single else values, single)
 
     def _check_index(self, name: str, value: Any) -> None:
         if not (is_pandas(value, "Series") or is_pandas(value, "DataFrame")):
@@ -108,7 +108,7 @@ class Reading:
                 "match. Join them in one data frame, or pass .to_numpy() to pair them by position."
             )
 
-    def _vector(self, vector: str, source: Source) -> list[Piece]:
+    def _vector(self, vector: str, source: Source) -> list[ColumnGroup]:
         table, positions = source.table, source.positions
         entry = None if self.layout is None else self.layout[vector]
         if source.whole:
@@ -119,13 +119,13 @@ class Reading:
             block = table.frame.iloc[:, first:stop]
             if positions == list(range(first, stop)) and set(block.dtypes) == {FLOAT}:
                 self._check_index(vector, block)
-                return [Piece(source.names, block.to_numpy(), scan=self.scan)]
+                return [ColumnGroup(source.names, block.to_numpy(), scan=self.scan)]
         if table.unabridged is not None and len(table.place.labels) > _BLOCK_CELLS:
             with ThreadPoolExecutor(os.cpu_count()) as pool:  # Arrow converts without the GIL
                 return list(pool.map(partial(self._column, table), positions, kinds))
         return list(map(partial(self._column, table), positions, kinds))
 
-    def _own_entry(self, vector: str, table: Table, position: int, entry: Any) -> list[Piece]:
+    def _own_entry(self, vector: str, table: Table, position: int, entry: Any) -> list[ColumnGroup]:
         """The pieces of a vector that the data has under its own name."""
         value = table.column(position)
         is_sparse = hasattr(value, "tocsr")
@@ -150,11 +150,13 @@ class Reading:
             if is_sparse:
                 from scipy.sparse import csr_array
 
-                return [Piece(names, csr_array(matrix, dtype=FLOAT))]
+                return [ColumnGroup(names, csr_array(matrix, dtype=FLOAT))]
             scan = self.scan or getattr(value, "dtype", None) != FLOAT or hasattr(value, "mask")
-            return [Piece(names, matrix.astype(FLOAT, copy=False), single, scan)]
+            return [ColumnGroup(names, matrix.astype(FLOAT, copy=False), single, scan)]
         return [
-            Piece([name], read_column(column, name, table, self._kind(name, entry or {})), single)
+            ColumnGroup(
+                [name], read_column(column, name, table, self._kind(name, entry or {})), single
+            )
             for name, column in zip(names, as_array(matrix, vector).T, strict=True)
         ]
 
@@ -197,7 +199,7 @@ class Reading:
                 piece.values = piece.values[self.kept]
 
 
-def _not_finite(piece: Piece) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def _not_finite(piece: ColumnGroup) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """The rows, columns and values of gaps and infinities, a block at a time."""
     values = piece.values
     if isinstance(values, Categories):

@@ -13,7 +13,7 @@ from symgd.tables.columns import Categories
 from symgd.tables.files import read_table
 from symgd.tables.levels import learn_layout, level_codes, survey
 from symgd.tables.names import Layout, Request, indicated, labels
-from symgd.tables.reading import Piece, Reading, surely_finite
+from symgd.tables.reading import ColumnGroup, Reading, surely_finite
 from symgd.tables.table import BY_POSITION, FLOAT, Places, Table, as_table, is_pandas, listing
 from symgd.tables.totals import refuse_totals
 
@@ -143,7 +143,7 @@ def _probabilities(name: str, matrix: np.ndarray, selection: Selection) -> np.nd
     return matrix
 
 
-def _matrix(vector: str, pieces: list[Piece], selection: Selection) -> Any:
+def _matrix(vector: str, pieces: list[ColumnGroup], selection: Selection) -> Any:
     if len(pieces) == 1 and not isinstance(values := pieces[0].values, Categories):
         return values if values.ndim == 2 else values[:, None]
     names = labels(selection.layout, vector)

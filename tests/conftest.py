@@ -7,6 +7,7 @@ from hypothesis import settings
 from symgd.cli import main
 
 os.environ["MPLBACKEND"] = "Agg"
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and slow other workers
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
 

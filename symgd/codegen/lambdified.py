@@ -79,7 +79,7 @@ def lambdify(
     modules = {"np": import_module("numpy")}
     if needs_scipy([*values, *(value for _, value in assignments)]):
         modules["special"] = import_module("scipy.special")
-    return sympy.lambdify(  # type: ignore[no-any-return]
+    function = sympy.lambdify(
         signature,
         tuple(values),
         modules=[modules],
@@ -88,6 +88,8 @@ def lambdify(
         cse=lambda expression: (assignments, expression),
         docstring_limit=0,
     )
+    function.__module__ = __name__  # or pickling it for Dask would search every module for it
+    return function  # type: ignore[no-any-return]
 
 
 def _assignments(

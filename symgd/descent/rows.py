@@ -14,6 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, reduce
 from typing import Any, NamedTuple, Protocol
+from uuid import uuid4
 
 import numpy as np
 
@@ -153,7 +154,9 @@ class PartitionedStore:
     def reduce(self, summand: Summand) -> tuple[Any, ...]:
         import dask
 
-        totals = [dask.delayed(_partition_total)(summand, part) for part in self._partitions]
+        # One node, so that the derived functions are pickled once and not for each partition.
+        shared = dask.delayed(summand, name=f"summand-{uuid4().hex}", traverse=False)
+        totals = [dask.delayed(_partition_total)(shared, part) for part in self._partitions]
         while len(totals) > 1:
             groups = (totals[k : k + _LANES] for k in range(0, len(totals), _LANES))
             totals = [dask.delayed(_added_if_any)(group) for group in groups]

@@ -2,7 +2,8 @@
 
     python benchmarks/check_notes.py [FOLDER ...]
 
-A folder that holds an expected.tsv (file, verdict, line, mistake) is scored against it.
+A folder that holds an expected.tsv (file, verdict, line and perhaps mistake) is scored
+against it.
 """
 
 from __future__ import annotations
@@ -75,6 +76,9 @@ def score(folder: Path) -> None:
     times = [seconds for seconds, _ in runs.values()]
     median = statistics.median(times)
     print(f"{folder}: {len(notes)} notes, median {median:.3f} s, slowest {max(times):.2f} s")
+    claims = [claim for _, report in runs.values() for claim in report.claims]
+    judged = sum(claim.verdict != "unchecked" for claim in claims)
+    print(f"  claims judged: {judged} of {len(claims)}")
     if not labels:
         return
     misses = dict.fromkeys(("correct", "wrong", "unchecked"), 0)
@@ -86,8 +90,8 @@ def score(folder: Path) -> None:
         if (report.verdict, line) != (label["verdict"], label["line"]):
             misses[report.verdict] += 1
         elif first:
-            kinds += first.mistake == label["mistake"]
-    wrong = sum(label["verdict"] == "wrong" for label in labels.values())
+            kinds += first.mistake == label.get("mistake")
+    wrong = sum(bool(label.get("mistake")) for label in labels.values())
     print(
         f"  verdict and line right: {len(labels) - sum(misses.values())} of {len(labels)}; "
         f"kind right: {kinds} of {wrong}; false correct: {misses['correct']}; "

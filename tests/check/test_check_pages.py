@@ -31,6 +31,11 @@ PLACES = {
     "table": "| a | b |\n|-|-|\n| $" + SLOPE.replace("=", "$ | $", 1) + "$ |",
 }
 PAGES = {
+    "a loss of the model's output": r"""$$h(x) = w x$$ $$L(h(x_i), y_i) = (h(x_i) - y_i)^2$$
+        $$J = \sum_{i=1}^m L(h(x_i), y_i)$$
+        $$\frac{dJ}{dw} = ⟦2|4⟧ \sum_{i=1}^m (h(x_i) - y_i) x_i$$""",
+    "two definitions in a row": r"""$$p = w x \hspace{1in} E = (p - 1)^2$$
+        $$\frac{dE}{dw} = ⟦2|4⟧ (p - 1) x$$""",
     "a name that is reused": r"""$$p = w x$$ $$\frac{dp}{dw} = x$$
         ## Another model
         $$p = \tanh(w x)$$ $$\frac{dp}{dw} = ⟦(1 - p^2)|(1 + p^2)⟧ x$$""",
@@ -92,6 +97,18 @@ def test_one_cause_is_reported_once():
     )
     assert str(report).count(r"\int is outside") == 2  # the definition, and what needs it
     assert "also blocks: line 4" in str(report)
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        r"$$g\,d = \frac{1}{m} g\,d$$",
+        r"$$P(y=1|x) = P(x|y=1) P(y=1) / P(x) = 2 P(x|y=1) P(y=1) / P(x)$$",
+        r"$$\Delta\exp(x) = \exp(x) \Delta x$$",
+    ],
+)
+def test_what_is_not_an_identity_stays_unchecked(note):
+    assert symgd.check_text(note).verdict == "unchecked"
 
 
 def test_a_result_that_is_never_used_is_no_pass():

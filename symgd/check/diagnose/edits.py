@@ -109,8 +109,9 @@ def _of_range(node: Node, put: Put, letters: list[Node], sizes: list[Node]) -> I
 
 
 def _reindexed(node: Node, letters: list[Node]) -> Iterator[Node]:
+    taken = [old.args[0] for old in node.args]  # a diagonal entry is not a likely intention
     for place, old in enumerate(node.args):
-        for at in (at for at in letters if at != old.args[0] and old.name != "layer"):
+        for at in (at for at in letters if at not in taken and old.name != "layer"):
             yield node.with_args(*node.args[:place], old.with_args(at), *node.args[place + 1 :])
     if len(node.args) == 2:
         first, second = node.args

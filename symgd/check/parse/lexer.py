@@ -128,6 +128,8 @@ class _Lexer:
         elif text in notation.IGNORED_WITH_ARGUMENT:
             self._run(r"\*")
             self._raw_argument()
+            if name == "hspace":
+                yield Token("GAP", "", line)
         elif name in ("underbrace", "overbrace"):
             yield from self._braced_remark(line)
         elif name in ("begin", "end"):

@@ -230,6 +230,8 @@ class Reader:
                 return self._differential(pending)
             if base.name == "Δ":
                 step = self._read(pending.pop())
+                if step.kind != "symbol":
+                    raise Unreadable("symgd does not read Δ before a function")
                 tex = rf"\Delta {step.tex}"
                 return Operand(Node(step.kind, *step.args, name="Δ" + step.name, tex=tex), True)
         node, by, outer = self.scripts.on_name(base, scripts, following.kind == "group")

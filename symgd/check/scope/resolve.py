@@ -533,6 +533,7 @@ class Resolver:
             if not (is_loss_name(definition.name) or is_total) or definition.body.has("diff", "d"):
                 continue
             trial = Resolver(self.scope, self.facts, Choices(self.choices.pins), self.measured)
+            trial._open = list(self._open)  # or a loss that uses an open definition never ends
             try:
                 reached = trial.program.reaches(trial.resolve(definition.symbol))
             except (Unreadable, Conflict):

@@ -110,6 +110,10 @@ def find_obstacle(finding: Finding, near: Surroundings) -> str:
         return f"cannot tell what {strangers[0]} is here. Give its formula"
     if best.guesses:
         return best.guesses[0]
+    if any(name.startswith("P(") for name in best.inputs(0) | best.inputs(1)):
+        return "symgd does not know the rules of probability. Give each probability's formula"
+    if not best.program.sources and _is_bare(finding.question):
+        return "this reads as an assignment, and not as an identity"
     if best.reading is None:
         return "" if best.blames_right else f"{best.conflict}. State the shapes"
     if best.comparison.holds:
@@ -124,6 +128,12 @@ def find_obstacle(finding: Finding, near: Surroundings) -> str:
     if best.reading.has_kinks and cues.CONDITION.search(near.lead):
         return "this may be meant for one side of a kink. State the condition in the formula"
     return ""
+
+
+def _is_bare(question: Question) -> bool:
+    """Whether the left side is only letters, which may spell one name."""
+    letters = all(node.kind in ("mul", "symbol", "index") for node in question.left.walk())
+    return letters and not question.at_optimum
 
 
 def _leftover_index(question: Question, attempt: Attempt) -> str | None:

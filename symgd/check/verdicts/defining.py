@@ -80,12 +80,13 @@ def _as_head(tree: Node) -> tuple[Node | None, Callable[[Node], Node]]:
 
 
 def _abstracted(call: Node, value: Node) -> tuple[Node | None, Node]:
-    """g(θᵀx) = 1/(1 + exp(-θᵀx)) defines g."""
-    argument, formal = call.args[-1], symbol("the argument")
-    body = value.replace(argument, formal)
-    if len(call.args) != 2 or body.names() != {formal.name}:
+    """g(θᵀx) = 1/(1 + exp(-θᵀx)) defines g, and L(h(x), y) = (h(x) - y)² defines L."""
+    name, argument, *others = call.args
+    formal = symbol("the argument")
+    head, body = call.with_args(name, formal, *others), value.replace(argument, formal)
+    if not is_plain(head) or body == value or body.names() - head.names():
         return None, value
-    return call.with_args(call.args[0], formal), body
+    return head, body
 
 
 def spells_out(chain: Chain, facts: Facts) -> bool:

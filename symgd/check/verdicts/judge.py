@@ -69,7 +69,7 @@ class Judge:
                 RecursionError,
                 ArithmeticError,
                 ValueError,
-                IndexError,
+                LookupError,
                 np.linalg.LinAlgError,
             ) as error:
                 reason = (

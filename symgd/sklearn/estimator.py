@@ -97,6 +97,8 @@ class Estimator(BaseEstimator):
 
     def _named(self, X: Any) -> dict[str, Any]:
         spec, names = self.model_.spec.for_fitting(), getattr(self, "feature_names_in_", None)
+        if names is None and all(isinstance(name, str) for name in getattr(X, "columns", [0])):
+            names = X.columns  # scikit-learn 1.6 finds none in a Polars 2 frame
         inputs = [name for name in spec.data if name not in (*spec.targets, _WEIGHT)]
         vectors = [name for name in inputs if name in spec.vectors]
         is_whole = self.features is None and self.categorical is None and not self._has_categories

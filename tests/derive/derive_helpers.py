@@ -143,12 +143,14 @@ def _matrix_product(kind, parts, of):
     return first @ (second * np.ones(first.shape[1]))
 
 
-_OPERATIONS = {
+ARITHMETIC = {
     "Add": lambda *terms: sum(terms),
     "Mul": lambda *factors: reduce(np.multiply, factors),
     "Pow": np.power,
     "LessThan": np.less_equal,
     "Heaviside": lambda u, at_zero: (1 + np.sign(u)) / 2,
+}
+_OPERATIONS = ARITHMETIC | {
     "Outer": np.outer,
     "Transposed": np.transpose,
 }

@@ -1,11 +1,10 @@
 """Random programs with layers and several outputs, and their values by Python's own arithmetic."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 import sympy
-from derive_helpers import FUNCTIONS, NAMED, REAL
+from derive_helpers import ARITHMETIC, FUNCTIONS, NAMED, REAL
 from hypothesis import strategies as st
 
 import symgd
@@ -161,12 +160,7 @@ def _times(matrix, vector):
     )
 
 
-_OPERATIONS = {
-    "Add": lambda *terms: sum(terms),
-    "Mul": lambda *factors: reduce(np.multiply, factors),
-    "Pow": np.power,
-    "LessThan": np.less_equal,
-    "Heaviside": lambda u, at_zero: (1 + np.sign(u)) / 2,
+_OPERATIONS = ARITHMETIC | {
     "Kronecker": np.equal,
     "Dot": np.dot,
     "Total": np.sum,

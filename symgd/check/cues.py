@@ -15,7 +15,7 @@ ASCENT = _cue(
     "上升|最大|似然|尤度|правдоподоб",
 )
 CLIMBING = _cue(r"gradient ascent", "梯度上升")
-GRADIENT = _cue(r"gradient(?! descent| ascent)|derivative|score", "梯度(?!下降)|导数|勾配")
+GRADIENT = _cue(r"gradient(?! descent| ascent)|derivative|(?<!z.)score", "梯度(?!下降)|导数|勾配")
 HESSIAN = _cue(r"hessian|second derivative")
 LOG_LIKELIHOOD = _cue(r"taking (the )?log\w*|(?<!negative )log.?likelihood")
 ABSORBED = _cue(

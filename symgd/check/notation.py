@@ -29,7 +29,7 @@ _SPELLINGS = {
     ("TIMES", "/"): r"/ \div \oslash",
     ("TIMES", "⊙"): r"\odot \circ \bigodot ⊙ ∘",
     ("RELATION", "="): r"= ＝ \equiv \triangleq \doteq",
-    ("RELATION", ":="): r"\leftarrow \gets \longleftarrow \Leftarrow \coloneqq ← ≔",
+    ("RELATION", ":="): r"\leftarrow \gets \longleftarrow \Leftarrow \larr \coloneqq ← ≔",
     ("RELATION", "≈"): r"\approx \simeq \cong ≈",
     ("RELATION", "∝"): r"\propto ∝",
     ("RELATION", "<"): r"< \lt",
@@ -66,6 +66,7 @@ _SPELLINGS = {
     ("BANG", "!"): "!",
     ("NAME", "⊤"): r"\top \intercal \T ⊤",
     ("NAME", "Δ"): r"\vartriangle \triangle",
+    ("NAME", "∅"): r"\emptyset \varnothing ∅",  # typed for a φ
     ("NAME", "†"): r"\dagger †",
     ("NAME", "P"): r"\Pr",
 }
@@ -76,7 +77,7 @@ TOKENS["\\\n"] = ("ROW", "")  # Markdown has eaten one of the two backslashes
 FRACTIONS = _commands("frac dfrac tfrac cfrac nicefrac")
 BOLD = _commands("mathbf boldsymbol bm pmb vec overrightarrow underline bold textbf symbf")
 UPRIGHT = _commands("mathrm mathit mathsf mathtt operatorname")
-TEXT = _commands("text textrm textit textsf texttt textnormal mbox hbox emph textbf")
+TEXT = _commands("text textrm textit textsc textsf texttt textnormal mbox hbox emph textbf")
 SCRIPT = _commands("mathcal mathscr mathfrak")
 BLACKBOARD = _commands("mathbb mathbbm mathds Bbb")
 ACCENTS = {r"\hat": "\u0302", r"\widehat": "\u0302", r"\tilde": "\u0303", r"\widetilde": "\u0303"}
@@ -90,7 +91,8 @@ IGNORED = {" ", "~", "\\ ", "$", "\u200b", "\u2061"} | _commands(
     "Large LARGE huge Huge normalsize footnotesize tiny rm it cal sf tt thinspace enspace space "
     "boxed mathop mathrel mathbin mathord ensuremath smash allowbreak displaybreak hline qed "
     "qedhere square blacksquare checkmark cancel bcancel mathclap shoveleft shoveright fbox "
-    "inline bigskip medskip smallskip noindent centering framebox [ ] ( )"
+    "displaylines inline bigskip medskip smallskip noindent centering framebox "
+    "[ ] ( )"
 )
 IGNORED_WITH_ARGUMENT = _commands(
     "tag label color textcolor colorbox hspace vspace phantom hphantom vphantom intertext "
@@ -120,7 +122,7 @@ FUNCTIONS |= {"trace": "tr", "expit": "sigmoid", "logistic": "sigmoid"}
 # Words that stand in formulas without \text, and are no product of letters.
 WORDS = _words(
     "MSE RSS SS SSE SSR MAE RMSE NLL BCE loss Loss cost Cost arg new old pred true net out temp "
-    "tmp MLE MAP OLS Pr Var Cov"
+    "tmp lr MLE MAP OLS Pr Var Cov"
 )
 CONNECTIVES = re.compile(
     r"[(\[,.;:，。（]|(for|if|when|where|with|and|or|so|then|thus|hence|since|by|using|because|let"

@@ -13,7 +13,7 @@ from symgd.check.extract.markup import END, SKIP, START, from_latex, from_markdo
 _OPENER = re.compile(
     r"""(?P<macro>\\(?:(?:re)?newcommand|providecommand|DeclareMathOperator|def)(?![a-zA-Z]))
       | \\begin\{(?P<environment>(?:equation|align|aligned|alignat|flalign|gather|gathered
-                                   |multline|eqnarray|displaymath|math|split|dmath)\*?)\}
+                                   |multline|eqnarray|displaymath|math|split|dmath)(?:\\?\*)?)\}
       | \\?(?P<display>\$\$)|(?P<delimiter>\x02|\$`|\$|\\\\?\(|\\\[|\\\\\[(?![\d.]+[a-z]{2}\]))
       | \\.""",
     re.VERBOSE,

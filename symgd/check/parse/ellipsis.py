@@ -29,10 +29,10 @@ def fill_dots(terms: list[Node], kind: str) -> list[Node]:
             raise Unreadable("'…' needs a term before it")
         else:
             last = _after_dots(term) or next(pending, None)
-            is_open = last is None and len(filled) > 1
-            filled.append(
-                _open_run(filled[-2], previous, kind) if is_open else _run(previous, last, kind)
-            )
+            if filled[1:] and not (last and _changes(previous, last)):
+                filled += [_open_run(filled[-2], previous, kind), *filter(None, [last])]
+            else:
+                filled.append(_run(previous, last, kind))
             previous = last
     return filled
 
@@ -59,8 +59,16 @@ def _counters(term: Node) -> Iterator[tuple[str, Node]]:
             yield "power", node.args[1]
 
 
+def _changes(previous: Node, last: Node) -> list[tuple[Node, Node]]:
+    """Each index or exponent that differs, as it is in the one term and in the other."""
+    if previous.kind == "number":
+        return [(previous, last)] * (not last.has("index"))
+    before = dict(reversed(list(_counters(previous))))
+    return [(before[key], end) for key, end in _counters(last) if before.get(key, end) != end]
+
+
 def _open_run(before: Node, previous: Node, kind: str) -> Node:
-    """The rest of `a_1 + a_2 + …`, which goes on to the end of its axis."""
+    """The rest of `a_1 + a_2 + …` or `a_1 + a_2 + … + b`, which goes on to the end of its axis."""
     body, counter, _, end, _ = (run := _run(before, previous, kind)).args
     return run.with_args(body, counter, total(end, ONE), OMITTED, OMITTED)
 
@@ -71,9 +79,7 @@ def _run(previous: Node, last: Node | None, kind: str) -> Node:
     if (start_at := integer(previous)) is not None and not last.has("index"):
         letter = symbol("…")
         return Node(kind, letter, letter, number(start_at + 1), last, OMITTED, tex="…")
-    before = dict(reversed(list(_counters(previous))))
-    changes = [(before[key], end) for key, end in _counters(last) if before.get(key, end) != end]
-    if not changes:
+    if not (changes := _changes(previous, last)):
         raise Unreadable("cannot tell what changes from term to term across '…'")
     counter = symbol(f"…{sum(node.tex == '…' for node in last.walk())}")
     for start, end in changes:

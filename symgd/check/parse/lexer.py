@@ -260,7 +260,7 @@ class _Lexer:
                 yield token if token.kind == "NUMBER" else token._replace(tex=_IMPLIED)
 
     def _environment(self, side: str, line: int) -> Iterator[Token]:
-        name = "".join(piece.source() for piece in self._raw_argument()).rstrip("*")
+        name = "".join(piece.source() for piece in self._raw_argument()).rstrip("\\*")
         if side == "begin" and name in ("array", "alignat", "alignedat"):
             self._raw_argument()
         if name in notation.MATRICES or name in ("cases", "dcases", "array"):
@@ -298,6 +298,8 @@ class _Lexer:
         if len(self.pending) > 1 and self.pending[-2].text.isdecimal() and self._peek() == ".":
             digits += self.pending.pop().text + self._run("[0-9]")
             self._run(r"\\[lc]?dots")  # the digits go on
+        elif self._ahead().startswith(".)"):
+            self.pending.pop()
         return digits
 
     def _skip_length(self) -> None:

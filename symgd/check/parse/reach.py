@@ -5,12 +5,12 @@ Authors leave this to the reader. Where a reader could take it two ways, both ar
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from symgd.check import notation
 from symgd.check.limits import Unreadable
-from symgd.check.parse.ellipsis import fill_dots
+from symgd.check.parse.ellipsis import DOTS, fill_dots
 from symgd.check.tree import (
     BINDERS,
     DERIVATIVES,
@@ -39,12 +39,12 @@ class Prefix(NamedTuple):
 
 
 Unit = Operand | Prefix | str  # a string is a sign of multiplication or division
+Term = tuple[bool, list[Unit]]  # whether it is negative, and its units
 
 
-def add_terms(terms: list[tuple[bool, list[Unit]]]) -> Node:
-    """The value of a row of terms, each given as (is it negative, its units)."""
+def add_terms(terms: list[Term]) -> Node:
     later: list[Node] = []  # the terms to the right, last first
-    for negative, units in reversed(_join_dangling(terms)):
+    for negative, units in reversed(_join_dangling(_with_dots_apart(terms))):
         term = _signed(negative, multiply(units))
         wider = _wider_readings(negative, units, later[::-1]) if later and _acts(units) else []
         if not wider:
@@ -69,9 +69,20 @@ def _signed(negative: bool, term: Node) -> Node:
     return Node("neg", term) if negative else term
 
 
-def _join_dangling(terms: list[tuple[bool, list[Unit]]]) -> list[tuple[bool, list[Unit]]]:
+def _with_dots_apart(terms: list[Term]) -> Iterator[Term]:
+    """`a_1 + a_2 … + b` and `a_1 + a_2 … a_n` have lost a plus sign or two."""
+    for at, (negative, units) in enumerate(terms):
+        dots = [k for k, unit in enumerate(units) if unit == Operand(DOTS)]
+        if at and dots and dots[0] and not any(isinstance(unit, (str, Prefix)) for unit in units):
+            parts = units[: dots[0]], [Operand(DOTS)], units[dots[-1] + 1 :]
+            yield from ((negative, part) for part in parts if part)
+        else:
+            yield negative, units
+
+
+def _join_dangling(terms: Iterable[Term]) -> list[Term]:
     """In `Σ -2x` the minus is a sign, not a subtraction."""
-    joined: list[tuple[bool, list[Unit]]] = []
+    joined: list[Term] = []
     for negative, units in terms:
         if joined and isinstance(joined[-1][1][-1], Prefix):
             first, *rest = units

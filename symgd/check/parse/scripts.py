@@ -32,9 +32,8 @@ class Scripts:
         for script in (part for whole in scripts for part in _split_superscript(whole)):
             look = script.args[-1]
             if is_prime(script):
-                if name + "'" in self.known.indices or (
-                    name in self.known.primed and not is_called
-                ):
+                is_own_name = name.rstrip("'") in self.known.primed and not is_called
+                if is_own_name or name + "'" in self.known.indices:
                     name, tex = name + "'", tex + "'"
                 else:
                     outer.append(script)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from symgd.check import notation
 from symgd.check.limits import MAX_NESTING, OverLimit
@@ -22,8 +22,8 @@ def split_statements(tokens: list[Token]) -> Iterator[tuple[str, list[Token]]]:
     is_numbered = _is_equation_number(tokens[:3]) and "RELATION" in kinds
     if is_numbered and kinds[3] in ("NAME", "FRAC", "OPERATOR", "BREAK"):
         tokens = tokens[3:]  # the equation's number, written before it
-    tokens = _without_rule_names(_without_loop_braces(_open_systems(_with_assignments(tokens))))
-    tokens = _with_points_first(tokens)
+    tokens = _with_cases(_open_systems(_with_assignments(tokens)))
+    tokens = _with_points_first(_without_rule_names(_without_loop_braces(tokens)))
     for separators, run in _runs(_with_gaps(tokens)):
         kinds = [token.kind for token in separators]
         words = [token.text for token in separators if token.kind == "BREAK"]
@@ -212,7 +212,25 @@ def _open_systems(tokens: list[Token]) -> list[Token]:
 def _is_system(inside: list[Token]) -> bool:
     """Whether an environment starts with an equation, and not with a value."""
     _, first = next(_runs(inside), ([], []))
-    return any(token.kind == "RELATION" and token.text.endswith("=") for token in first)
+    signs = (token for depth, token in _depths(first) if not depth and token.kind == "RELATION")
+    return any(sign.text.endswith("=") for sign in signs)
+
+
+def _with_cases(tokens: list[Token]) -> list[Token]:
+    """A brace that is never closed sets out cases, if its rows start with values."""
+    for at, (sign, brace) in enumerate(pairwise(tokens), 1):
+        if sign.kind != "RELATION" or brace[:2] != ("OPEN", "{"):
+            continue
+        rows = tokens[at + 1 :]
+        kinds = [token.kind for depth, token in _depths(rows) if not depth]
+        if sum(map(nesting, rows)) or not {"ROW", "RELATION"} <= {*kinds}:
+            return tokens
+        if {"BREAK", "COMMA", "GAP"}.isdisjoint(kinds[: kinds.index("RELATION")]):
+            return tokens
+        rows = list(dropwhile(lambda token: token.kind in _SEPARATORS, rows))
+        begin, end = (Token(kind, "cases", brace.line) for kind in ("BEGIN", "END"))
+        return [*tokens[:at], begin, *rows, end]
+    return tokens
 
 
 def _without_loop_braces(tokens: list[Token]) -> list[Token]:

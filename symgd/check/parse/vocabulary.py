@@ -121,6 +121,8 @@ class Vocabulary:
         if parts := derivative_parts(look):
             variable, scripts = unwind(parts[1][1])
             self.variables.add(variable.name)
+            if any(map(is_prime, scripts)) and variable.name not in ("x", "X", "β", "θ"):
+                self.primed.add(variable.name)  # by those four, the prime is a transpose
             raised = (s.args[1] for s in scripts if s.kind == "sup" and s.args[1].kind == "name")
             self.raised_labels.update(s.name for s in raised if s.name in notation.LAYER_NAMES)
         elif look.kind == "prime" and (look.args[0].name in ("X", "β") or _is_tuple(look.args[0])):

@@ -58,7 +58,8 @@ class Derivatives:
             if argument.kind == "symbol":
                 is_gradient = argument.name in notation.WEIGHTS
                 readings.insert(0 if is_gradient else 1, _repeated(body, argument, order))
-        variables = [other.args[1] for other in self.lookup.claimed if other.kind == "diff"][:1]
+        written = (other.args[1] for other in self.lookup.claimed if other.kind == "diff")
+        variables = [variable for variable in written if not variable.has("prime")][:1]
         if not readings:
             plain = [part for part in self._inputs(body) if self.facts.is_parameter(part.name)]
             variables += plain or self._inputs(body)[-2:]

@@ -179,7 +179,7 @@ class Resolver:
     def _counts_layers(self, definition: Definition, use: Node) -> bool:
         """Whether the l of Δ_l = ∂L/∂Z_l picks one of Z_1, Z_2, …, and not an entry."""
         head, numbers = definition.symbol, fixed_indices(use)
-        if len(head.args) != 1 or fixed_indices(head) or [at.name for at in numbers] != [SUB]:
+        if fixed_indices(head) or any([at.name for at in s] != [SUB] for s in (head.args, numbers)):
             return False
         parts = (part for part in definition.body.symbols() if part.args == head.args)
         found = (d for part in parts for d in self.scope.candidates(part.with_args(*numbers)))

@@ -26,6 +26,7 @@ BINDERS = ("sum", "prod", "run")
 DERIVATIVES = ("diff", "gradient", "prime", "d")
 SUB, SUP, LAYER = "sub", "sup", "layer"
 UNREADABLE = "unreadable"
+AFTER_BRACKETS = "after"  # the name of the prime in f(2x)′, which is not that of f′(2x)
 
 
 class Node:
@@ -178,6 +179,18 @@ def offset_of(position: Node) -> tuple[Node, int]:
     return position, 0
 
 
+def shifted(base: Node, step: int) -> Node:
+    """The reverse of `offset_of`."""
+    if (start := integer(base)) is not None:
+        return number(start + step)
+    size = number(abs(step))
+    return total(base, size if step > 0 else negated(size)) if step else base
+
+
+def layer_of(node: Node) -> Node | None:
+    return next((at.args[0] for at in node.args if at.name == LAYER), None)
+
+
 def head_symbol(node: Node) -> Node | None:
     """The `f` of `f` or `f(x)`."""
     node = likeliest(node)
@@ -206,6 +219,12 @@ def index_letters(tree: Node) -> list[str]:
         letters = [at.name for at in positions if at.kind == "symbol" and not at.args]
         tree._letters = [k for k in dict.fromkeys(letters) if k in tree.free_names()]
     return tree._letters
+
+
+def entry_letters(tree: Node) -> list[str]:
+    """The index letters that count no layers."""
+    layers = {name for node in tree.walk() if node.name == LAYER for name in node.names()}
+    return [letter for letter in index_letters(tree) if letter not in layers]
 
 
 ZERO, ONE, TWO = number(0), number(1), number(2)

@@ -1,8 +1,7 @@
 """Steps that are judged by their neighbours or by their form, and readings that once misled."""
 
-import re
-
 import pytest
+from shorthand import verdicts
 
 import symgd
 from symgd.check import limits
@@ -11,14 +10,6 @@ LINE = r"J = \frac1{2m} \sum_{i=1}^m (w x_i + b - y_i)^2"
 WEIGHTED = r"W = \text{diag}(w_1, \dots, w_n); S = (y - X\beta)^T W (y - X\beta);"
 RIDGE = r"""J = \sum_i (\sum_{j=0}^n \theta_j x_j^{(i)} - y^{(i)})^2 + \sum_{j=1}^n \theta_j^2;
     D[J|\theta_j] = 2 \sum_i (\sum_{k=0}^n \theta_k x_k^{(i)} - y^{(i)}) x_j^{(i)} + 2 \theta_j"""
-
-
-def verdicts(note):
-    """Semicolons part formulas, % starts prose, and D[J|w] is a derivative."""
-    note = re.sub(r"D\[(.*?)\|(.*?)\]", r"\\frac{\\partial \1}{\\partial \2}", note)
-    parts = (part.strip() for part in note.split(";"))
-    text = "\n\n".join(part[1:] if part.startswith("%") else f"$${part}$$" for part in parts)
-    return " ".join(claim.verdict for claim in symgd.check_text(text).claims)
 
 
 CASES = {
@@ -53,6 +44,32 @@ CASES = {
     ),
     "with a slip": (r"D[F|w] = 2(pw - q) = 0; \hat w = -q/p", "unchecked unchecked"),
     "an identity implies nothing": (r"w(a + b) = wa + wb; w = a/b", "correct"),
+    # Layouts
+    "cases behind a lone brace": (
+        r"c = \left\{ \begin{aligned} -\log h & \text{ if } y = 1 \\ "
+        r"-\log(1 - h) & \text{ if } y = 0 \end{aligned} \right."
+        r"; % Each label is 0 or 1.; D[c|h] = \frac{h - y}{h(1 - h)}",
+        "correct",
+    ),
+    "a matrix of sums is no system": (
+        r"J = \sum_{i=1}^m (w x_i + b)^2; \nabla J = \begin{bmatrix} 2 \sum_{i=1}^m (w x_i + b) x_i"
+        r"\\ 2 \sum_{i=1}^m (w x_i + b) \end{bmatrix}",
+        "correct",
+    ),
+    "a run that ends in the bias": (
+        r"z = w_1 x_1 + w_2 x_2 \dots + b; D[z|w_j] = x_j; D[z|b] = 1",
+        "correct correct",
+    ),
+    "rows in displaylines": (r"\displaylines{(a + b)^2 \\ = a^2 + 2ab + b^2}", "correct"),
+    "a binomial coefficient": (r"\binom{5}{2} = 10; \binom{6}{2} = 12", "correct wrong"),
+    # Primes
+    "a primed variable": (r"D[L|z'] = D[L|a] D[a|z']", "correct"),
+    "a prime after the brackets": (r"(\log \sigma(t))' = 1 - \sigma(t)", "correct"),
+    "a prime before them": (r"z = wx; D[\sigma(z)|w] = \sigma'(z)", "wrong"),
+    "a function is not held still": (
+        r"F = u(x, y) + v(x, y); D[F|x] = D[F|u] D[u|x]",
+        "unchecked",
+    ),
     # Indices
     "a sum over another letter": (r"H = -\sum_k y_j \log p_j", "wrong"),
     "a constant term is no slip": (r"g_j = \sum_{i=1}^m w_j", ""),

@@ -10,17 +10,21 @@ from symgd.check.diagnose.coefficients import UNIT, coefficient_of, scaled
 from symgd.check.tree import (
     BINDERS,
     DERIVATIVES,
+    LAYER,
     OMITTED,
     ONE,
     SUB,
     ZERO,
     Node,
+    entry_letters,
     index,
     index_letters,
     integer,
     negated,
     number,
+    offset_of,
     product,
+    shifted,
     summed,
     symbol,
     total,
@@ -90,6 +94,22 @@ def of_indices(tree: Node, letters: list[Node], sizes: list[Node]) -> Iterator[E
             yield from _of_range(node, put, letters, sizes)
 
 
+def of_exchanged_letters(tree: Node) -> Iterator[Edit]:
+    for first, second in itertools.combinations(map(symbol, entry_letters(tree)[:3]), 2):
+        marked = tree.replace(first, Node("gap")).replace(second, first)
+        message = "{} and {} are the wrong way round"
+        yield Edit("index", marked.replace(Node("gap"), second), message, (first, second))
+
+
+def of_layers(tree: Node) -> Iterator[Edit]:
+    """Take a name from the layer before or after."""
+    for node, put in places(tree):
+        for old in (at for at in node.args if node.kind == "symbol" and at.name == LAYER):
+            base, step = offset_of(old.args[0])
+            for new in (old.with_args(shifted(base, step + by)) for by in (-1, 1)):
+                yield _swap("index", node, node.replace(old, new), put)
+
+
 def of_kept_sums(tree: Node, fixed: list[str]) -> Iterator[Edit]:
     """A derivative by one entry keeps one term of a sum. `fixed` are the letters of that entry."""
     kept = tree.rewrite(lambda n: n.args[0] if n.kind == "sum" and n.args[1].name in fixed else n)
@@ -110,14 +130,16 @@ def _of_range(node: Node, put: Put, letters: list[Node], sizes: list[Node]) -> I
 
 
 def _reindexed(node: Node, letters: list[Node]) -> Iterator[Node]:
-    taken = [old.args[0] for old in node.args]  # a diagonal entry is not a likely intention
-    for place, old in enumerate(node.args):
-        for at in (at for at in letters if at not in taken and old.name != "layer"):
-            yield node.with_args(*node.args[:place], old.with_args(at), *node.args[place + 1 :])
-    if len(node.args) == 2:
-        first, second = node.args
-        yield node.with_args(first.with_args(*second.args), second.with_args(*first.args))
-    if len(node.args) == 1 and node.args[0].name != SUB:
+    layers = [at for at in node.args if at.name == LAYER]
+    own = [at for at in node.args if at.name != LAYER]
+    taken = [old.args[0] for old in own]  # a diagonal entry is not a likely intention
+    for place, old in enumerate(own):
+        for at in (at for at in letters if at not in taken):
+            yield node.with_args(*layers, *own[:place], old.with_args(at), *own[place + 1 :])
+    if len(own) == 2:
+        first, second = own
+        yield node.with_args(*layers, first.with_args(*second.args), second.with_args(*first.args))
+    if len(own) == 1 and own[0].name != SUB:
         yield from (node.with_args(*node.args, index(at)) for at in letters[:2])
 
 

@@ -20,7 +20,10 @@ from symgd.check.tree import (
     ONE,
     ZERO,
     Node,
+    entry_letters,
     index_letters,
+    layer_of,
+    likeliest,
     negated,
     offset_of,
     product,
@@ -107,6 +110,8 @@ class Repairer:
         yield "index", edits.of_kept_sums(tree, index_letters(self.question.left)), 1
         yield "other", edits.of_missing_sums(tree, sums), 6
         yield "index", edits.of_indices(tree, self._letters(nodes), self.sizes), 24
+        yield "index", edits.of_exchanged_letters(tree), 3
+        yield "index", edits.of_layers(tree), 8
         yield "missing-factor", edits.of_factors(tree, pieces), 30
         if self.attempt.reading and self.attempt.hints.is_linear:
             yield "shape", edits.of_shapes(tree), 16
@@ -133,7 +138,7 @@ class Repairer:
             for n in nodes
             if n.kind == "index" and offset_of(n.args[0])[1] and n.name != "layer"
         )
-        free = map(symbol, index_letters(self.tree))
+        free = map(symbol, entry_letters(self.tree))
         return [at for at in dict.fromkeys([*own, *bound, *free, *others]) if "…" not in at.name][
             :4
         ]
@@ -175,6 +180,8 @@ class Repairer:
             ):
                 pieces.append(node)
         for definition in self.sources:
+            if layer_of(definition.symbol) and likeliest(definition.body).kind == "call":
+                pieces.insert(0, Node("prime", likeliest(definition.body)))
             if definition.body.name in ("relu", "max") and definition.body.kind == "function":
                 positive = Node("relation", definition.body.args[-1], ZERO, name=">")
                 pieces.insert(0, Node("cases", ONE, positive, ZERO, Node("omitted")))

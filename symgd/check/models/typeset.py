@@ -18,9 +18,8 @@ from symgd.check.parse.layout import read_chains
 from symgd.check.parse.meaning import read_meanings
 from symgd.check.printing import latex
 from symgd.check.report import CORRECT, UNCHECKED, WRONG, Claim
-from symgd.check.scope.definitions import layer_of
 from symgd.check.scope.facts import Facts
-from symgd.check.tree import LAYER, Node, index, index_letters, integer, negated, symbol
+from symgd.check.tree import LAYER, Node, index, index_letters, integer, layer_of, negated, symbol
 from symgd.check.verdicts.judge import Judge
 from symgd.language import Dot, Specification
 

@@ -35,6 +35,7 @@ from symgd.check.tree import (
     index,
     index_letters,
     integer,
+    layer_of,
     likeliest,
     number,
     product,
@@ -255,8 +256,9 @@ class Reader:
             argument = self._read(pending.pop())  # h x has lost its brackets, or is h(x) x
             return Operand(either(product(node, argument), Node("call", node, argument)), bare=True)
         readings = []
-        for is_call in self._call_readings(node, following, outer):
-            group_scripts = unwind(pending[-1])[1] if following.kind == "group" else []
+        group_scripts = unwind(pending[-1])[1] if following.kind == "group" else []
+        is_outer_product = layer_of(node) and node.name in "aA" and group_scripts
+        for is_call in [False] if is_outer_product else self._call_readings(node, following, outer):
             if is_call:
                 call = Node("call", node, *_arguments(self._atom(following), node.name))
                 meaning = self.scripts.on_value(_differentiate(by, call), outer, is_function=True)

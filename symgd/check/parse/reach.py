@@ -74,7 +74,7 @@ def _with_dots_apart(terms: list[Term]) -> Iterator[Term]:
     for at, (negative, units) in enumerate(terms):
         dots = [k for k, unit in enumerate(units) if unit == Operand(DOTS)]
         if at and dots and dots[0] and not any(isinstance(unit, (str, Prefix)) for unit in units):
-            parts = units[: dots[0]], [Operand(DOTS)], units[dots[-1] + 1 :]
+            parts: list[list[Unit]] = [units[: dots[0]], [Operand(DOTS)], units[dots[-1] + 1 :]]
             yield from ((negative, part) for part in parts if part)
         else:
             yield negative, units
@@ -170,7 +170,7 @@ def _apply(prefix: Prefix, rest: list[Operand | str]) -> list[Operand | str]:
     readings = [prefix.apply(_product(rest)), _product([narrow, *rest[1:]])]
     if cut := next((at for at, unit in enumerate(rest) if isinstance(unit, str)), 0):
         readings.append(_product([Operand(prefix.apply(_product(rest[:cut]))), *rest[cut:]]))
-    if any(not isinstance(unit, str) and unit.node.has("diff") for unit in rest[1:]):
+    if rest[1:2] == ["⊙"] or any(not isinstance(u, str) and u.node.has("diff") for u in rest[1:]):
         readings.reverse()  # a product of derivatives, as in the chain rule
     return [Operand(either(*readings))]
 

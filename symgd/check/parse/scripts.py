@@ -8,7 +8,7 @@ from typing import NamedTuple
 from symgd.check import notation
 from symgd.check.limits import Unreadable
 from symgd.check.parse.vocabulary import Vocabulary, factors, is_prime, items, letters, unwind
-from symgd.check.tree import LAYER, SUB, SUP, Node, function, index, integer, symbol
+from symgd.check.tree import AFTER_BRACKETS, LAYER, SUB, SUP, Node, function, index, integer, symbol
 
 _TRANSPOSES = ("T", "⊤")
 _DECORATIONS = notation.WEIGHTS | set("δλac")  # the θ of h_θ
@@ -64,8 +64,10 @@ class Scripts:
             if is_prime(script):
                 is_slope = node.kind == "call" and node.args[0].name in ("σ", "g", "f")
                 transposes = self.known.primes_transpose and not (is_function or is_slope)
+                is_after = node.kind in ("call", "function") and not is_function
                 for _ in range(look.name.count("'") if script.kind == "sup" else 1):
-                    node = Node("transpose" if transposes else "prime", node)
+                    prime = Node("prime", node, name=AFTER_BRACKETS * is_after)
+                    node = Node("transpose", node) if transposes else prime
             elif script.kind == "factorial":
                 node = function("factorial", node)
             elif script.kind == "sub":

@@ -18,13 +18,13 @@ from symgd.check.tree import (
     head_symbol,
     index,
     integer,
+    layer_of,
     likeliest,
     negated,
-    number,
     offset_of,
     product,
+    shifted,
     symbol,
-    total,
 )
 
 NEAR_SECTIONS = 2  # how far away a definition is still likely to be about the same problem
@@ -179,10 +179,6 @@ def labels_of(head: Node) -> list[Node]:
     ]
 
 
-def layer_of(node: Node) -> Node | None:
-    return next((at.args[0] for at in node.args if at.name == LAYER), None)
-
-
 def fits(head: Node, use: Node) -> bool:
     """Z_1 = … defines only Z_1, and z^[l] = … defines z in any layer."""
     if (layer_of(head) is None) != (layer_of(use) is None):
@@ -207,7 +203,7 @@ def instance(definition: Definition, use: Node, place: str) -> Definition:
         if node.kind != "index" or offset_of(node.args[0])[0] != letter:
             return node
         return node.with_args(
-            _shifted(base, offset_of(node.args[0])[1] - own_offset + wanted_offset)
+            shifted(base, offset_of(node.args[0])[1] - own_offset + wanted_offset)
         )
 
     return replace(
@@ -228,13 +224,6 @@ def one_term(loss: Definition) -> list[Definition]:
     terms = [product(*kept, last.args[0]) for kept in (numbers, factors, [])]
     signed = (negated(term) if is_negated else term for term in dict.fromkeys(terms))
     return [replace(loss, head=head, body=term) for term in signed]
-
-
-def _shifted(base: Node, step: int) -> Node:
-    if (start := integer(base)) is not None:
-        return number(start + step)
-    size = number(abs(step))
-    return total(base, size if step > 0 else negated(size)) if step else base
 
 
 def substitute(definition: Definition, arguments: Iterable[Node]) -> Node:

@@ -15,6 +15,8 @@ from symgd.check.scope.definitions import (
 from symgd.check.scope.lookup import Lookup, undefined
 from symgd.check.scope.program import SHIFT
 from symgd.check.tree import (
+    AFTER_BRACKETS,
+    LAYER,
     OBJECTIVE,
     PARAMETER,
     Node,
@@ -63,6 +65,10 @@ class Derivatives:
         if not readings:
             plain = [part for part in self._inputs(body) if self.facts.is_parameter(part.name)]
             variables += plain or self._inputs(body)[-2:]
+        elif node.name == AFTER_BRACKETS and not variables and len(self._inputs(body)) == 1:
+            readings.insert(0, _repeated(body, self._inputs(body)[0], order))
+        elif node.name != AFTER_BRACKETS and body.args[-1].name[:1] not in notation.FEATURES:
+            variables = []  # h′(x) may be the slope by the weights, but σ′(z) is not
         readings += [_repeated(body, variable, order) for variable in variables]
         if not readings:
             raise Unreadable(f"cannot tell what {latex(node)} is differentiated by")
@@ -118,6 +124,7 @@ class Derivatives:
             variable = (
                 letter if is_input else self._parameters_of(body)[0].with_args(*variable.args)
             )
+        variable = self._in_the_layer(variable)
         found = self.scope.candidates(variable) if variable.kind == "symbol" else []
         if found and found[0].body.kind in ("list", "matrix") and not variable.args:
             parts = found[0].body.symbols()
@@ -137,6 +144,15 @@ class Derivatives:
         if head and is_objective and not (is_prime or self.lookup.is_known(head)):
             body = self._objective(head, resolved)
         return Node("diff", self.resolve(body), resolved)
+
+    def _in_the_layer(self, variable: Node) -> Node:
+        """The a of ∇_a C is that of the one layer that the claim is about."""
+        layers = {node for node in self.lookup.claimed if node.name == LAYER}
+        if variable.kind != "symbol" or variable.args or len(layers) != 1:
+            return variable
+        layered = variable.with_args(*layers)
+        is_meant = self.scope.is_defined(layered) and not self.scope.is_defined(variable)
+        return layered if is_meant else variable
 
     def _objective(self, name: Node, variable: Node | None) -> Node:
         """The loss that an undefined name, or no name at all, refers to."""

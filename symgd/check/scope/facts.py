@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from symgd.check import cues, notation
 from symgd.check.parse.layout import Chain
 from symgd.check.printing import latex
-from symgd.check.scope.definitions import NEAR_SECTIONS, layer_of
+from symgd.check.scope.definitions import NEAR_SECTIONS
 from symgd.check.tree import (
     ONE,
     SUB,
@@ -17,6 +17,7 @@ from symgd.check.tree import (
     ZERO,
     Node,
     head_symbol,
+    layer_of,
     likeliest,
     negated,
     offset_of,

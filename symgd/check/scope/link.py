@@ -13,7 +13,7 @@ from symgd.check.scope.conventions import estimated
 from symgd.check.scope.definitions import Definition, Scope, fixed_indices, is_loss_name
 from symgd.check.scope.facts import Facts
 from symgd.check.scope.lookup import Lookup
-from symgd.check.scope.program import SHIFT, Program
+from symgd.check.scope.program import SHIFT, Program, is_of_any_layer
 from symgd.check.scope.resolve import Resolver, Unusable
 from symgd.check.tree import (
     BINDERS,
@@ -148,7 +148,8 @@ def _merge_spellings(program: Program, choices: Choices) -> None:
     nodes = (node for node in program.nodes() if node.kind == "mul")
     products = [{factor.name for factor in node.args} for node in nodes]
     for name in uses:
-        lower = name.lower()
+        stem, bracket, layer = name.partition("[")
+        lower = stem.lower() + bracket + layer
         if lower == name or lower not in uses or lower in letters | notation.INDICES:
             continue
         if any({name, lower} <= factors for factors in products):
@@ -239,7 +240,9 @@ def _add_unknown_functions(program: Program, facts: Facts) -> None:
             and name not in program.reaches(variable)
         ]
         if outermost:
-            if name in program.definitions:
+            if name in program.definitions and all(map(is_of_any_layer, found)):
+                program.leave_arbitrary(guess + ". Give its formula")
+            elif name in program.definitions:
                 program.guesses.insert(0, guess + ". Give its formula")
             elif name.partition("[")[0] not in program.hidden:  # which has its own message
                 program.leave_arbitrary(guess + ". Give its formula")
@@ -256,14 +259,17 @@ def _note_false_constants(program: Program, scope: Scope) -> None:
                 is_unknown = hidden.body.has(UNREADABLE) and not _is_data(name)
                 if is_unknown or variable.partition("[")[0] in scope.names_under(hidden):
                     program.doubts.append(f"cannot use {shown(name)} as {hidden.place} defines it")
+            elif variable in program.functions.get(name, ()):
+                program.doubts.append(f"{shown(name)} is not defined. Give its formula")
             elif variable[:1] in notation.WEIGHTS and (
-                name in notation.MODELS - {"h", "f"} or name in program.functions - notation.DATA
+                name in notation.MODELS - {"h", "f"}
+                or name in program.functions.keys() - notation.DATA
             ):
                 program.guesses.append(f"{shown(name)} is not defined. Give its formula")
 
 
 def _is_data(name: str) -> bool:
-    return name[0] in notation.DATA and notation.HAT not in name
+    return name[0] in notation.DATA and notation.HAT not in name and not is_loss_name(name)
 
 
 def _is_constant(name: str, facts: Facts) -> bool:

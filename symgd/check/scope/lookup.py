@@ -10,14 +10,7 @@ from symgd.check import notation
 from symgd.check.choices import Choices
 from symgd.check.printing import latex
 from symgd.check.scope import conventions
-from symgd.check.scope.definitions import (
-    NEAR_SECTIONS,
-    Definition,
-    Scope,
-    instance,
-    is_loss_name,
-    layer_of,
-)
+from symgd.check.scope.definitions import NEAR_SECTIONS, Definition, Scope, instance, is_loss_name
 from symgd.check.scope.facts import Facts
 from symgd.check.scope.program import Program
 from symgd.check.tree import (
@@ -25,6 +18,7 @@ from symgd.check.tree import (
     UNREADABLE,
     Node,
     integer,
+    layer_of,
     likeliest,
     offset_of,
     symbol,

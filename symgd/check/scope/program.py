@@ -7,9 +7,14 @@ from dataclasses import dataclass, field
 
 from symgd.check.printing import latex
 from symgd.check.scope.definitions import Definition
-from symgd.check.tree import Node, index_letters
+from symgd.check.tree import ZERO, Node, index_letters
 
 SHIFT = "shift"  # starts the name of a number that is zero, and is there to differentiate by
+
+
+def is_of_any_layer(name: str) -> bool:
+    """As w[l + 1] is, and neither w[2] nor w[L]."""
+    return name.partition("[")[2].startswith(("l", "ℓ", r"\ell", "k"))
 
 
 @dataclass
@@ -24,7 +29,7 @@ class Program:
     doubts: list[str] = field(default_factory=list)  # and a success to any of these
     superseded: list[str] = field(default_factory=list)  # doubts, if later definitions refute it
     hidden: dict[str, Definition] = field(default_factory=dict)  # left open, though defined
-    functions: set[str] = field(default_factory=set)  # inputs that are written as f(x)
+    functions: dict[str, set[str]] = field(default_factory=dict)  # inputs written as f(x), and x
     _reached: dict[str, frozenset[str]] = field(default_factory=dict)
 
     def family(self, name: str) -> str:
@@ -47,6 +52,11 @@ class Program:
         reached = self.reaches(tree)
         trees = [tree, *(d.body for name, d in self.definitions.items() if name in reached)]
         return {node.name for part in trees for node in part.walk() if node.kind == "function"}
+
+    def has_derivative(self) -> bool:
+        """Whether the claim has one, or is about a name for one."""
+        named = self.definitions.get(self.sides[0].name)
+        return any(side.has("diff") for side in (*self.sides[:3], named.body if named else ZERO))
 
     def nodes(self) -> Iterator[Node]:
         return (node for tree in self.trees() for node in tree.walk())

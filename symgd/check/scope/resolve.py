@@ -16,7 +16,6 @@ from symgd.check.scope.definitions import (
     instance,
     is_loss_name,
     labels_of,
-    layer_of,
     one_term,
     substitute,
 )
@@ -33,6 +32,7 @@ from symgd.check.tree import (
     function,
     head_symbol,
     index_letters,
+    layer_of,
     likeliest,
     symbol,
 )
@@ -198,7 +198,7 @@ class Resolver:
         if definition is None:
             if value := self._undefined_function(name, arguments):
                 return value
-            self.program.functions.add(name.name)
+            self.program.functions[name.name] = {argument.name for argument in arguments}
             return self._symbol(at_example) if is_of_data else at_example
         if self._passes_own_names(definition, arguments) and not self.lookup.is_open(
             definition, name

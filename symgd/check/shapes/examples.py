@@ -96,6 +96,8 @@ class _Marker:
         is_weighted = name in notation.WEIGHTS & self.facts.data and len(use.args) == 1
         if at.name == SUP or (is_weighted and _letter(at)):
             return True
+        if "[" in name and _letter(at) not in _USUAL:
+            return False  # a unit of a layer
         if definition := self.program.definitions.get(name):
             own = definition.head.args
             if _letter(at) in self.leading and len(use.args) == 1:

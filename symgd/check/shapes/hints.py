@@ -8,12 +8,14 @@ from itertools import pairwise
 
 from symgd.check import notation
 from symgd.check.limits import Budget
+from symgd.check.scope.definitions import is_loss_name
 from symgd.check.scope.facts import Facts
-from symgd.check.scope.program import Program
+from symgd.check.scope.program import Program, is_of_any_layer
 from symgd.check.shapes.examples import EXAMPLE
 from symgd.check.tree import BINDERS, OMITTED, ONE, SUB, Node, likeliest, offset_of, symbol
 
 _BOLD = re.compile(r"\\(mathbf|boldsymbol|bm|pmb|vec|bold)\b")
+_LAYERED = re.compile(r".+\[.+\]")
 _OF_MATRICES = ("tr", "det", "inv", "pinv")
 _OF_VECTORS = ("softmax", "diag", *_OF_MATRICES)
 
@@ -47,6 +49,7 @@ class Hints:
             self._is_whole = any(map(self.is_whole, trees))
             for node in (node for tree in trees for node in tree.walk()):
                 self._read_use(node)
+        self._read_layers(nodes)
 
     def is_parameter(self, name: str) -> bool:
         return name in self.variables or self.facts.is_parameter(name)
@@ -63,9 +66,8 @@ class Hints:
             return 0
         products = [node.args for node in self.program.nodes() if node.kind == "mul"]
         pairs = [pair for factors in products for pair in pairwise(factors)]
-        if self.likely[name] > 1 and any(
-            a.name == name and b.name in self.variables for a, b in pairs
-        ):
+        is_applied = any(a.name == name and b.name in self.variables for a, b in pairs)
+        if self.likely[name] > 1 and (is_applied or is_of_any_layer(name)):
             return 2
         bold = (pair for pair in pairs if all(_BOLD.search(f.tex) and not f.args for f in pair))
         return int(any(factor.name == name for pair in bold for factor in pair))
@@ -181,6 +183,25 @@ class Hints:
         weights = {n.name for n in nodes if n.kind == "symbol" and n.name[0] in "WΘUV"}
         is_marked = any(n.name in ("softmax", "tr", "F") or n.kind == "hadamard" for n in nodes)
         return is_marked or len(weights) > 1
+
+    def _read_layers(self, nodes: list[Node]) -> None:
+        """If any layer of a network has several units, the weights of a hidden one are a matrix."""
+        has_units = any(
+            node.kind == "hadamard"
+            or (node.kind == "transpose" and _LAYERED.match(node.args[0].name))
+            or (_LAYERED.match(node.name) and any(at.name == SUB for at in node.args))
+            for node in nodes
+        )
+        has_loss = any(map(is_loss_name, self.program.definitions))  # a Jacobian may be of one unit
+        products = (node.args for node in nodes if node.kind == "mul")
+        for pair in (pair for factors in products for pair in pairwise(factors)):
+            for weights, inputs in (pair, pair[::-1]):
+                is_hidden = weights.name[:1] in "wWθΘ" and is_of_any_layer(weights.name)
+                is_matrix = is_hidden and (has_units or (has_loss and weights.name[0].isupper()))
+                if is_matrix and not weights.args and _LAYERED.match(inputs.name):
+                    self.is_linear = True
+                    self._suggest(weights, 2, is_certain=has_units)
+                    self._suggest(inputs, 1, is_certain=has_units)
 
     def _read_use(self, node: Node) -> None:
         match node.kind:

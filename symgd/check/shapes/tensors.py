@@ -66,7 +66,7 @@ class Inputs:
             return least
         if name in notation.CONSTANTS and not likely:
             return 0
-        most = max(likely, hints.slots[name] + 1, 2 if use.name[0].isupper() else 1)
+        most = max(likely, min(hints.slots[name] + 1, 2), 2 if use.name[0].isupper() else 1)
         others = [rank for rank in range(least, most + 1) if rank != likely]
         is_data_matrix = use.name[0].isupper() and (
             hints.has_outputs or name in hints.maps or not hints.is_parameter(name)

@@ -18,7 +18,7 @@ from symgd.check.evaluate.arithmetic import Arithmetic
 from symgd.check.evaluate.functions import Array
 from symgd.check.evaluate.particular import NOISE, Unset, Value, array_of, value_at
 from symgd.check.limits import Unreadable
-from symgd.check.scope.definitions import Definition, fixed_indices, layer_of
+from symgd.check.scope.definitions import Definition, fixed_indices
 from symgd.check.scope.program import SHIFT
 from symgd.check.shapes.reading import Reading
 from symgd.check.tree import (
@@ -39,6 +39,7 @@ from symgd.check.tree import (
     index_letters,
     integer,
     is_numeric,
+    layer_of,
     likeliest,
     negated,
     number,

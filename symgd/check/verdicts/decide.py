@@ -83,7 +83,7 @@ def accuse(
     tester.budget.renew(for_repair=True)
     question = as_stated(finding.question, best.reading, near) if best.reading else finding.question
     repairer = Repairer(tester, question, best)
-    is_result = finding.question.at_optimum or any(s.has("diff") for s in best.program.sides[:3])
+    is_result = finding.question.at_optimum or best.program.has_derivative()
     is_obscure = near.is_obscure and not near.is_strict
     is_certain = near.is_strict or (near.is_corroborated and not best.pins and not is_obscure)
     is_loose = needs_repair and not (question.at_optimum and near.is_understood)
@@ -109,11 +109,11 @@ def accuse(
 
 
 def _is_about_any_function(attempt: Attempt) -> bool:
-    """Whether a claim is a rule of calculus, as both sides leave the same functions unknown."""
+    """Whether a claim fails, with nothing guessed but the functions that have no formula."""
     program = attempt.program
-    is_refuted = attempt.comparison.holds is False and not attempt.strangers
+    is_refuted = attempt.comparison.holds is False or attempt.blames_right
     is_only_guess = bool(program.arbitrary) and set(attempt.guesses) <= program.arbitrary
-    return is_refuted and is_only_guess and program.sides[1].has("diff")
+    return is_refuted and is_only_guess and not attempt.strangers
 
 
 def _convincing_edit(
@@ -122,6 +122,10 @@ def _convincing_edit(
     """The less certain the reading, the simpler a repair must be to show that it is right."""
     question = repairer.question
     starts_midway = likeliest(question.left).kind == "mul" and question.background == OMITTED
+    if _is_about_any_function(attempt) and is_result and not starts_midway:
+        # A formula for the function might excuse a constant or a term, but none of the others.
+        edit = repairer.find(["factor", "index", "shape", "missing-factor"])
+        return edit if edit and edit.mistake != "factor" and not edit.drops_term else None
     if attempt.guesses or (starts_midway and question.left.has("diff")):
         edit = repairer.find(["factor"])
         return edit if edit and edit.mistake == "sign" else None

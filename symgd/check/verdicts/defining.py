@@ -11,7 +11,7 @@ from symgd.check.limits import Unreadable
 from symgd.check.parse.layout import Chain, Side
 from symgd.check.printing import latex
 from symgd.check.report import CORRECT, UNCHECKED, WRONG, Claim
-from symgd.check.scope.definitions import Definition, is_loss_name, is_plain, layer_of
+from symgd.check.scope.definitions import Definition, is_loss_name, is_plain
 from symgd.check.scope.lookup import Lookup
 from symgd.check.scope.resolve import Resolver
 from symgd.check.tree import (
@@ -22,11 +22,13 @@ from symgd.check.tree import (
     ZERO,
     Node,
     head_symbol,
+    layer_of,
     likeliest,
 )
 from symgd.check.verdicts.chains import ChainJudge
 from symgd.check.verdicts.compare import Question
 from symgd.check.verdicts.decide import accuse, confirm, find_obstacle
+from symgd.check.verdicts.deltas import judge_delta
 from symgd.check.verdicts.heads import (
     definitions_in,
     is_head_of,
@@ -184,7 +186,10 @@ class Definer:
     def _take(self, definition: Definition, question: Question, near: Surroundings) -> Claim | None:
         """Add a definition. Returns a verdict if it also claims something."""
         earlier = self.scope.candidates(definition.symbol)
-        claim = None
+        is_derivative = any(_is_one_derivative(d.body) for d in (definition, *earlier))
+        claim = None if is_derivative else judge_delta(self.tester, definition, question, near)
+        if claim:
+            return claim
         if definition.body.kind == UNREADABLE:
             if (earlier and earlier[0].body.has(*DERIVATIVES)) or (
                 is_loss_name(definition.name) and definition.name != "e"
@@ -220,10 +225,7 @@ class Definer:
                 Side("", new.head, new.line, new.cell),
                 Side("=", new.body, new.line, new.cell),
             ]
-            if (
-                likeliest(old.body).kind in DERIVATIVES
-                and likeliest(new.body).kind not in DERIVATIVES
-            ):
+            if _is_slope(old.body) and not _is_one_derivative(new.body):
                 return next(iter(self.chains.judge(sides, question, near, needs_repair=True)), None)
         is_rewriting = bool(cues.REWRITING.search(near.lead)) and not cues.FRESH_START.search(
             near.lead
@@ -285,6 +287,16 @@ class Definer:
         repairer = Repairer(self.tester, finding.question, best)
         is_near = old.section == new.section or repairer.find(["factor"]) is not None
         return is_near or self.tester.budget.is_spent
+
+
+def _is_one_derivative(body: Node) -> bool:
+    """As ∂C/∂z is under any reading, and ∇C ⊙ σ′(z) under just one."""
+    return all(map(_is_slope, body.args if body.kind == "either" else [body]))
+
+
+def _is_slope(body: Node) -> bool:
+    body = likeliest(body)
+    return _is_slope(body.args[0]) if body.kind == "neg" else body.kind in DERIVATIVES
 
 
 def _is_total_for_mean(definition: Definition) -> bool:

@@ -19,7 +19,7 @@ from symgd.check.scope.program import SHIFT, Program
 from symgd.check.shapes.examples import mark_examples
 from symgd.check.shapes.hints import Hints
 from symgd.check.shapes.reading import ClaimReader, Reading
-from symgd.check.tree import SUB, SUP, ZERO, Node
+from symgd.check.tree import SUB, SUP, ZERO, Node, negated
 from symgd.check.verdicts.compare import (
     Comparison,
     Question,
@@ -346,4 +346,5 @@ def _is_vacuous(attempt: Attempt, question: Question) -> bool:
     if question.at_optimum:
         return ZERO not in (question.left, question.right) and bool(attempt.pins)
     is_formula = question.right.has("symbol") and not question.right.has("diff")
-    return bool(attempt.program.guesses) or (question.left.kind == "diff" and is_formula)
+    is_slope = "diff" in (question.left.kind, negated(question.left).kind)
+    return bool(attempt.program.guesses) or (is_slope and is_formula)

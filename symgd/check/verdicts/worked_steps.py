@@ -14,8 +14,7 @@ from symgd.check.evaluate.functions import Array
 from symgd.check.evaluate.particular import NOISE, Unset, Value
 from symgd.check.parse.layout import Chain, Side
 from symgd.check.report import CORRECT, Claim
-from symgd.check.scope.definitions import layer_of
-from symgd.check.tree import SUB, Node, likeliest
+from symgd.check.tree import SUB, Node, layer_of, likeliest
 from symgd.check.verdicts.accounts import Accounts, names_in
 from symgd.check.verdicts.calculator import Ledger, Place, store, stored
 from symgd.check.verdicts.losses import losses

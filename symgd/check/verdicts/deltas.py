@@ -1,0 +1,64 @@
+"""The δ of backpropagation, where a page gives rules for it and never says what it stands for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from symgd.check.report import CORRECT, WRONG, Claim
+from symgd.check.scope.definitions import Definition
+from symgd.check.tree import LAYER, OBJECTIVE, Node, index, layer_of, negated, symbol
+from symgd.check.verdicts.compare import Question
+from symgd.check.verdicts.decide import accuse, confirm
+from symgd.check.verdicts.losses import losses
+from symgd.check.verdicts.special_cases import Surroundings
+from symgd.check.verdicts.trial import Tester
+
+_ANY_DELTA = symbol("δ", index(symbol("l"), LAYER))
+
+
+def judge_delta(
+    tester: Tester, rule: Definition, question: Question, near: Surroundings
+) -> Claim | None:
+    """A rule that holds for ∂J/∂z, its negative or ∂J/∂a shows that δ is that. None if none does.
+
+    The step from one layer to the next holds for any multiple, so only the last layer's rule
+    settles what δ is. The later lines are then claims about it.
+    """
+    if rule.name != "δ" or layer_of(rule.symbol) is None:
+        return None
+    is_recursive = "δ" in rule.body.names()
+    findings = []
+    for meaning in _meanings(tester, rule):
+        left, right = (_spelled_out(side, meaning) for side in (rule.head, rule.body))
+        findings.append(tester.test(replace(question, left=left, right=right)))
+        claim = confirm(tester, findings[-1], near)
+        if claim and claim.verdict == CORRECT:
+            if not (is_recursive and _has_start(tester)):
+                tester.scope.define(replace(rule, head=_ANY_DELTA, body=meaning))
+            return claim
+    if not (findings and is_recursive):
+        return None
+    claim = accuse(tester, findings[0], near, needs_repair=True)
+    return replace(claim, correction=None) if claim.verdict == WRONG else None
+
+
+def _meanings(tester: Tester, rule: Definition) -> list[Node]:
+    names = (name for name in "za" if tester.scope.is_defined(rule.symbol.renamed(name)))
+    loss = next(iter(losses(tester)), OBJECTIVE)
+    slopes = [Node("diff", loss, symbol(name, *_ANY_DELTA.args)) for name in names]
+    return [*slopes, *map(negated, slopes[:1])]
+
+
+def _spelled_out(tree: Node, meaning: Node) -> Node:
+    variable = next(use for use in meaning.symbols() if layer_of(use))
+
+    def put(node: Node) -> Node:
+        is_delta = node.kind == "symbol" and node.name == "δ" and layer_of(node) is not None
+        return meaning.replace(variable, symbol(variable.name, *node.args)) if is_delta else node
+
+    return tree.rewrite(put)
+
+
+def _has_start(tester: Tester) -> bool:
+    """Whether an earlier rule, which was not confirmed, gives the δ of some layer."""
+    return any(earlier.name == "δ" for earlier in tester.scope.recent())

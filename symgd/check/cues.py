@@ -14,6 +14,8 @@ ASCENT = _cue(
     r"ascent|maximi[sz]\w+|(?<!negative log.)(?<!negative )likelihood|vraisemblance|verosimilitud",
     "上升|最大|似然|尤度|правдоподоб",
 )
+DESCENT = _cue(r"gradient descent|minimi[sz]\w+", "梯度下降|最小化|勾配降下|경사 ?하강")
+REWARD = _cue(r"rewards?|policy|utility|adversar\w+|attack\w*|ELBO", "奖励|策略|对抗")
 CLIMBING = _cue(r"gradient ascent", "梯度上升")
 GRADIENT = _cue(r"gradient(?! descent| ascent)|derivative|(?<!z.)score", "梯度(?!下降)|导数|勾配")
 HESSIAN = _cue(r"hessian|second derivative")

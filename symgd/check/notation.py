@@ -23,7 +23,7 @@ GREEK |= {f"var{name}": letter for name, letter in GREEK.items() if name[0].isup
 _SPELLINGS = {
     ("SIGN", "+"): "+",
     ("SIGN", "-"): "- − –",
-    ("TIMES", "·"): r"\cdot \cdotp \centerdot \bullet . · ⋅ ∙ • @",
+    ("TIMES", "·"): r"\cdot \cdotp \centerdot \bullet . · ⋅ ∙ • ・ @",
     ("TIMES", "*"): r"* \* \ast \star ∗",
     ("TIMES", "×"): r"\times ×",
     ("TIMES", "/"): r"/ \div \oslash",

@@ -191,6 +191,12 @@ def layer_of(node: Node) -> Node | None:
     return next((at.args[0] for at in node.args if at.name == LAYER), None)
 
 
+def factors_of(tree: Node) -> list[Node]:
+    """Those of a product, however it is bracketed."""
+    tree = likeliest(tree)
+    return [f for part in tree.args for f in factors_of(part)] if tree.kind == "mul" else [tree]
+
+
 def head_symbol(node: Node) -> Node | None:
     """The `f` of `f` or `f(x)`."""
     node = likeliest(node)

@@ -43,6 +43,7 @@ from symgd.check.tree import (
     symbol,
 )
 
+HALF_DERIVATIVE = "a derivative has ∂ on only one side of its bar"
 _COEFFICIENTS = set("acdk")  # a(x) is a product, unless the page defines a function a
 _CALLED_AT_NUMBERS = notation.PROBABILITIES - {"q"} | set("JLℓ")
 _NEVER_CALLED = notation.WEIGHTS | notation.CONSTANTS - {"σ"}
@@ -159,6 +160,9 @@ class Reader:
             inner = Node("fraction", above.args[0].args[0], below)
             if derivative_parts(inner):
                 return Node("neg", self._atom(inner))
+        marks = [node for part in (above, below) for node in part.walk() if node.name == "∂"]
+        if len(marks) == 1 and any(marks[0] is factors(part)[0] for part in (above, below)):
+            raise Unreadable(HALF_DERIVATIVE)
         return Node("div", self._read(above), self._read(below))
 
     def _variables(self, above: Sequence[Node], below: Sequence[Node]) -> list[Node]:

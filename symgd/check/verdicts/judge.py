@@ -33,8 +33,8 @@ from symgd.check.verdicts.chains import ChainJudge
 from symgd.check.verdicts.compare import Question
 from symgd.check.verdicts.conditions import as_condition, conditions_of
 from symgd.check.verdicts.defining import Definer
+from symgd.check.verdicts.form import with_slips_of_form
 from symgd.check.verdicts.heads import definitions_in, spells_out, without_optimum
-from symgd.check.verdicts.indices import with_index_slips
 from symgd.check.verdicts.losses import inputs, losses
 from symgd.check.verdicts.moments import Moments
 from symgd.check.verdicts.results import Results
@@ -142,7 +142,7 @@ class Judge:
         for part in _equalities(chain):
             claims += self._equation(part, question, near)
         self._last = chain
-        return with_index_slips(chain, claims)
+        return with_slips_of_form(chain, claims)
 
     def _is_obscure(self) -> bool:
         unchecked = self._verdicts[UNCHECKED]

@@ -68,6 +68,8 @@ class UpdateJudge:
             sense = self._sense(loss, parameter)
             if sense is False and cues.CLIMBING.search(near.prose) and not is_loss_name(loss.name):
                 sense = None  # a few points cannot overrule the page
+            elif sense is None and self._is_said_to_descend(loss, near):
+                sense = False
             is_uphill = sense if sense is not None else self._is_written_uphill(value, loss, near)
             step = product(rate, gradient)
             asked = replace(
@@ -140,6 +142,11 @@ class UpdateJudge:
         if key not in self._senses:
             self._senses[key] = is_maximised(self.tester, loss, parameter)
         return self._senses[key]
+
+    def _is_said_to_descend(self, loss: Node, near: Surroundings) -> bool:
+        is_in_doubt = self.tester.facts.mentioned & {cues.ASCENT, cues.REWARD}
+        is_cost = is_loss_name(loss.name) and loss.name not in ("ℓ", "l")
+        return is_cost and not is_in_doubt and bool(cues.DESCENT.search(near.prose))
 
     def _is_written_uphill(self, value: Node, loss: Node, near: Surroundings) -> bool:
         """With nothing to go by but the page, ascent needs a word for it or a likelihood's name."""

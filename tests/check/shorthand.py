@@ -15,3 +15,8 @@ def claims(note):
 
 def verdicts(note):
     return " ".join(claim.verdict for claim in claims(note))
+
+
+def right_and_wrong(note):
+    """The two notes that ⟦right¦wrong⟧ stands for."""
+    return [re.sub(r"⟦(.*?)¦(.*?)⟧", rf"\{k}", note) for k in (1, 2)]

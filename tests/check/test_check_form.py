@@ -1,9 +1,7 @@
 """Slips that show with no definition at all. A note holds ⟦right¦wrong⟧."""
 
-import re
-
 import pytest
-from shorthand import claims
+from shorthand import claims, right_and_wrong
 
 SLIPS = {
     "a repeated numerator": (r"D[L|w] = D[L|a] D[a|z] ⟦D[z|w]¦D[a|w]⟧", "derivatives of a"),
@@ -44,7 +42,7 @@ def accusations(note):
 
 @pytest.mark.parametrize(("note", "expected"), SLIPS.values(), ids=SLIPS)
 def test_only_the_slip_is_accused(note, expected):
-    right, wrong = (re.sub(r"⟦(.*?)¦(.*?)⟧", rf"\{k}", note) for k in (1, 2))
+    right, wrong = right_and_wrong(note)
     assert accusations(right) == []
     (message,) = accusations(wrong)
     assert expected in message

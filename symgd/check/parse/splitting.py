@@ -22,6 +22,8 @@ def split_statements(tokens: list[Token]) -> Iterator[tuple[str, list[Token]]]:
     is_numbered = _is_equation_number(tokens[:3]) and "RELATION" in kinds
     if is_numbered and kinds[3] in ("NAME", "FRAC", "OPERATOR", "BREAK"):
         tokens = tokens[3:]  # the equation's number, written before it
+    if kinds[-4:-3] == ["GAP"] and _is_equation_number(tokens[-3:]):
+        tokens = tokens[:-4]  # even if a bracket before it is never closed
     tokens = _with_cases(_open_systems(_with_assignments(tokens)))
     tokens = _with_points_first(_without_rule_names(_without_loop_braces(tokens)))
     for separators, run in _runs(_with_gaps(tokens)):

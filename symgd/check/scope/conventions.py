@@ -32,7 +32,7 @@ def standard_function(name: str, arguments: Sequence[Node], facts: Facts) -> Nod
     if name == "ψ" and len(arguments) == 1 and cues.DIGAMMA in facts.mentioned:
         return function("digamma", *arguments)
     if name == "N" + notation.CURLY and len(arguments) == 3 and _is_scalar(arguments[2]):
-        return _normal_density(*arguments)
+        return normal_density(total(arguments[0], negated(arguments[1])), arguments[2])
     if name.lower() in ("cov", "var") and len(arguments) == 1 + (name.lower() == "cov"):
         return summed(_deviations(arguments[0], arguments[-1]), name="mean")
     return None
@@ -83,8 +83,8 @@ def _is_scalar(variance: Node) -> bool:
     return variance.has("pow") and not any(name[0].isupper() for name in variance.names())
 
 
-def _normal_density(value: Node, mean: Node, variance: Node) -> Node:
-    exponent = Node("div", Node("pow", total(value, negated(mean)), TWO), product(TWO, variance))
+def normal_density(deviation: Node, variance: Node) -> Node:
+    exponent = Node("div", Node("pow", deviation, TWO), product(TWO, variance))
     root = function("sqrt", product(TWO, symbol("π"), variance))
     return Node("div", function("exp", negated(exponent)), root)
 

@@ -46,6 +46,7 @@ from symgd.check.verdicts.steps import (
     with_steps_raised,
     without_time,
 )
+from symgd.check.verdicts.textbook import mended
 from symgd.check.verdicts.trial import Tester
 from symgd.check.verdicts.updates import UpdateJudge
 from symgd.check.verdicts.worked import Numbers
@@ -94,7 +95,9 @@ class Judge:
             budget.renew()
             used_before = budget.used
             try:
-                claims = self._statement(chains, at)
+                chains[at], claims = mended(chain)
+                faulty = {claim.line for claim in claims}
+                claims += [c for c in self._statement(chains, at) if c.line not in faulty]
             except (Unreadable, Conflict) as error:
                 claims = [Claim(UNCHECKED, str(error)).at(chain.sides[-1])]
             except OverLimit:

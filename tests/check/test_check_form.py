@@ -1,7 +1,7 @@
 """Slips that show with no definition at all. A note holds ⟦right¦wrong⟧."""
 
 import pytest
-from shorthand import claims, right_and_wrong
+from shorthand import claims, right_and_wrong, verdicts
 
 SLIPS = {
     "a repeated numerator": (r"D[L|w] = D[L|a] D[a|z] ⟦D[z|w]¦D[a|w]⟧", "derivatives of a"),
@@ -11,7 +11,7 @@ SLIPS = {
     "another left side": (r"⟦D[L|b]¦D[a|b]⟧ = D[L|a] D[a|z] D[z|b]", "derivative of L"),
     "another unit": (r"D[L|w] = D[L|a_j] D[a_⟦j¦k⟧|z_j] D[z_j|w]", "from a_j to a_k"),
     "another layer": (r"D[L|v] = D[L|z^{[1]}] D[z^{[⟦1¦2⟧]}|v]", "jumps"),
-    "half a derivative": (r"D[L|w] = D[L|a] \frac{⟦\partial¦⟧ a}{\partial w}", "only one side"),
+    "half a derivative": (r"D[L|w] = D[L|a] \frac{⟦\partial¦⟧ a}{\partial w}", "none above"),
     "no derivative": (r"D[L|w] = D[L|a] ⟦D[a|w]¦\frac{a}{w}⟧", "lacks its derivative signs"),
     "the step of another": (r"b := b - \alpha ⟦D[J|b]¦D[J|w]⟧", "updates b"),
     "the step of another entry": (r"w_j := w_j - \alpha D[J|w_⟦j¦k⟧]", "updates w_j"),
@@ -51,3 +51,23 @@ def test_only_the_slip_is_accused(note, expected):
 @pytest.mark.parametrize("note", HARMLESS.values(), ids=HARMLESS)
 def test_a_look_alike_is_not_accused(note):
     assert accusations(note) == []
+
+
+QUOTIENTS = {
+    "central": r"D[J|w] \approx \frac{J(w + \epsilon) - J(w - \epsilon)}{⟦2¦⟧\epsilon}",
+    "forward": r"f'(x) \approx \frac{f(x + h) ⟦-¦+⟧ f(x)}{h}",
+    "backward": r"f'(x) \approx \frac{⟦f(x) - f(x - h)¦f(x - h) - f(x)⟧}{h}",
+    "a limit": r"D[f|x] = \lim_{h \to 0} \frac{f(x + h) - f(x)}{⟦¦2⟧h}",
+    "one entry": r"D[J|b] \approx \frac{J(w, b + \epsilon) - J(w, b)}{⟦¦2⟧\epsilon}",
+    "a root": r"x_{t+1} = x_t ⟦-¦+⟧ \frac{g(x_t)}{g'(x_t)}",
+}
+
+
+@pytest.mark.parametrize("note", QUOTIENTS.values(), ids=QUOTIENTS)
+def test_a_quotient_is_judged_for_any_function(note):
+    assert [verdicts(version) for version in right_and_wrong(note)] == ["correct", "wrong"]
+
+
+def test_a_quotient_must_move_its_own_variable():
+    note = r"D[J|w] \approx \frac{J(w, b + \epsilon) - J(w, b)}{\epsilon}"
+    assert verdicts(note) == "unchecked"

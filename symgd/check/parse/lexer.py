@@ -18,6 +18,7 @@ _DIGRAPHS |= {r"\||": ("BAR", "‖"), ".*": ("TIMES", "⊙"), "./": ("TIMES", "/
 _DIGRAPHS |= {r"\cdot*": ("TIMES", "⊙")}
 _ONE_ARGUMENT = {*notation.BOLD, *notation.UPRIGHT, *notation.TEXT, *notation.SCRIPT}
 _ONE_ARGUMENT |= {*notation.ACCENTS, *notation.BLACKBOARD, r"\bar", r"\overline"}
+_SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉"
 _SPACES = ("~", "\\ ", r"\;")
 _SUM_AHEAD = re.compile(r" ?(\\limits|_ ?(\{ ?[a-z] ?=|\{?[ijn]\b)|\^ ?\{?[mnN]|\(|\\left|[xy])")
 _HEAD = re.compile(
@@ -82,6 +83,7 @@ class _Lexer:
             yield Token("NUMBER", text + self._digits(), line)
         elif text in ("^", "_", r"\_"):
             if script := [token for token in self._argument() if token.tex != _IMPLIED]:
+                script = script[1:] if script[0].tex == r"\forall" and script[1:] else script
                 script = script[2:-1] if script[0].kind == "SUB" else script  # x_{_j}
                 yield Token("SUP" if text == "^" else "SUB", text, line)
                 yield from _braced(script, line)
@@ -107,6 +109,9 @@ class _Lexer:
         elif text in "²³":
             yield Token("SUP", "^", line)
             yield from _braced([Token("NUMBER", str(unicodedata.digit(text)), line)], line)
+        elif text in _SUBSCRIPTS:
+            digits = unicodedata.normalize("NFKC", text + self._run(f"[{_SUBSCRIPTS}]"))
+            yield from (Token("SUB", "_", line), *_braced([Token("NUMBER", digits, line)], line))
         elif text.isalpha() and unicodedata.east_asian_width(text) == "W":
             phrase = text + self._run(r"[^\x00-\u2e7f，。；]")
             is_lead = re.match(r"[a-zA-Z]|\\d?frac", self._peek())  # no space parts words here
@@ -135,6 +140,8 @@ class _Lexer:
             self._run(" ")
             if self._peek() == ".":
                 self.pending.pop()
+            elif self._peek() == "{" and len(self.pending[-1].inside) == 1:  # \Big{[}
+                self.pending += self.pending.pop().inside
         elif name in ("underset", "overset"):
             yield from self._stacked("SUB" if name == "underset" else "SUP", line)
         elif text in notation.IGNORED_WITH_ARGUMENT:

@@ -43,7 +43,7 @@ from symgd.check.tree import (
     symbol,
 )
 
-HALF_DERIVATIVE = "a derivative has ∂ on only one side of its bar"
+HALF_DERIVATIVE = "a derivative has ∂ below its bar, and none above"
 _COEFFICIENTS = set("acdk")  # a(x) is a product, unless the page defines a function a
 _CALLED_AT_NUMBERS = notation.PROBABILITIES - {"q"} | set("JLℓ")
 _NEVER_CALLED = notation.WEIGHTS | notation.CONSTANTS - {"σ"}
@@ -161,7 +161,7 @@ class Reader:
             if derivative_parts(inner):
                 return Node("neg", self._atom(inner))
         marks = [node for part in (above, below) for node in part.walk() if node.name == "∂"]
-        if len(marks) == 1 and any(marks[0] is factors(part)[0] for part in (above, below)):
+        if len(marks) == 1 and marks[0] is factors(below)[0]:
             raise Unreadable(HALF_DERIVATIVE)
         return Node("div", self._read(above), self._read(below))
 
@@ -306,6 +306,7 @@ class Reader:
         if name in self.known.defined and name in self.known.functions:
             return (True, False)
         is_at_number = group.args[0].kind == "number" and name in _CALLED_AT_NUMBERS
+        is_at_number |= name in _CALLED_AT_NUMBERS and _is_moved(group.args[0])
         is_tuple = group.args[0].kind in ("items", "relation") and group.name == "("
         if name in self.known.functions or is_at_number or is_tuple:
             return (True,)
@@ -410,6 +411,11 @@ def _nested(kind: str, letters: Sequence[Node], *limits: Node) -> Callable[[Node
         return body
 
     return bind
+
+
+def _is_moved(look: Node) -> bool:
+    """As the w + ε of a gradient check is."""
+    return look.kind == "terms" and look.args[-1].walk()[-1].name == "ε"
 
 
 def _stands_alone(name: str, look: Node) -> bool:

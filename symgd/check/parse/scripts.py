@@ -98,7 +98,8 @@ class Scripts:
             return Node("transpose", node)
         if look.name in ("†", "+"):
             return function("pinv", node)
-        if look.kind == "group" and look.args[0].name == "i":
+        is_of_data = node.kind == "call" and node.args[-1] == symbol("x")  # h(x)^i is no power
+        if (look.kind == "group" and look.args[0].name == "i") or (is_of_data and look.name == "i"):
             return Node("entry", node, index(symbol("i"), SUP))
         if look.kind == "terms" and [*letters(look)] in (["T"], ["⊤"]) and node != symbol("e"):
             return Node("transpose", function("inv", node))
@@ -125,6 +126,8 @@ class Scripts:
         if name in ("D", "grad"):
             return len(label) == 1 and label[0] in self.known.variables | notation.WEIGHTS | {"m"}
         if name not in self.known.undecorated or look.kind == "items" or not label:
+            return False
+        if is_called and name in notation.MODELS and label[0] in notation.WEIGHTS:
             return False
         if look.name in notation.WEIGHTS:
             is_argument = look.name in self.known.functions.get(name, ())

@@ -24,7 +24,7 @@ def split_statements(tokens: list[Token]) -> Iterator[tuple[str, list[Token]]]:
         tokens = tokens[3:]  # the equation's number, written before it
     if kinds[-4:-3] == ["GAP"] and _is_equation_number(tokens[-3:]):
         tokens = tokens[:-4]  # even if a bracket before it is never closed
-    tokens = _with_cases(_open_systems(_with_assignments(tokens)))
+    tokens = _with_cases(_open_systems(_with_assignments(_without_small_limits(tokens))))
     tokens = _with_points_first(_without_rule_names(_without_loop_braces(tokens)))
     for separators, run in _runs(_with_gaps(tokens)):
         kinds = [token.kind for token in separators]
@@ -173,6 +173,16 @@ def _with_assignments(tokens: list[Token]) -> list[Token]:
             if name[0] in notation.WEIGHTS or not _IN_A_STEP.isdisjoint(texts[end:]):
                 result[at:end] = [Token("RELATION", ":=", tokens[at].line)]
     return result
+
+
+def _without_small_limits(tokens: list[Token]) -> list[Token]:
+    """`= lim_{h → 0} …` is `≈ …` for a small h."""
+    for at, (sign, limit, script) in enumerate(zip(tokens, tokens[1:], tokens[2:], strict=False)):
+        if (sign.text, limit.text, script.kind) == ("=", r"\lim", "SUB"):
+            end = group_end(tokens, at + 3)
+            if tokens[end - 2].text == "0":
+                return [*tokens[:at], sign._replace(text="≈"), *_without_small_limits(tokens[end:])]
+    return tokens
 
 
 def _with_points_first(tokens: list[Token]) -> list[Token]:

@@ -33,6 +33,8 @@ def standard_function(name: str, arguments: Sequence[Node], facts: Facts) -> Nod
         return function("digamma", *arguments)
     if name == "N" + notation.CURLY and len(arguments) == 3 and _is_scalar(arguments[2]):
         return normal_density(total(arguments[0], negated(arguments[1])), arguments[2])
+    if name == "prod" and len(arguments) == 2:  # of two factors of the chain rule
+        return product(*arguments)
     if name.lower() in ("cov", "var") and len(arguments) == 1 + (name.lower() == "cov"):
         return summed(_deviations(arguments[0], arguments[-1]), name="mean")
     return None

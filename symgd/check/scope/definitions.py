@@ -40,6 +40,7 @@ class Definition:
     cell: int | None = None
     section: int = field(default=0, compare=False)
     restates: bool = field(default=False, compare=False)  # was shown to equal the one before
+    written: Node | None = field(default=None, compare=False)  # the body, with h(x) for a formal
 
     @property
     def symbol(self) -> Node:

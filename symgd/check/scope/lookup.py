@@ -25,6 +25,7 @@ from symgd.check.tree import (
 )
 
 Aside = Mapping[Definition, str]  # definitions that cannot be used, each with the reason
+CIRCULAR = "it is defined by itself"
 KEEP, STALE, ALL = range(3)  # which definitions a reading forgets: none, older sections', or all
 _ABOUT_PLACE = ("ahead", "latest", "forget")  # the choices that hold for all names alike
 
@@ -82,6 +83,7 @@ class Lookup:
             found = later if later and self.looks_ahead() else []
         if not found:
             return self._stand_in(use)
+        found = [d for d in found if not self.aside.get(d, "").endswith(CIRCULAR)] or found
         if any(other.restates for other in found) and self.choices.pick(
             ("latest", None), (False, True), 0.5
         ):

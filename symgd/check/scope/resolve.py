@@ -20,7 +20,7 @@ from symgd.check.scope.definitions import (
     substitute,
 )
 from symgd.check.scope.derivatives import SIGMOID, Derivatives
-from symgd.check.scope.lookup import Lookup
+from symgd.check.scope.lookup import CIRCULAR, Lookup
 from symgd.check.scope.program import Program
 from symgd.check.tree import (
     BINDERS,
@@ -62,7 +62,7 @@ class Resolver:
         self.lookup.claimed = [node for side in sides for node in side.walk()]
         self.program.sides = [self.resolve(side) for side in sides]
         if circular := [self._origins[name] for name in self.program.circular()]:
-            raise Unusable(max(circular, key=Definition.order), "it is defined by itself")
+            raise Unusable(max(circular, key=Definition.order), CIRCULAR)
         return self.program
 
     def resolve(self, node: Node) -> Node:
@@ -122,7 +122,7 @@ class Resolver:
     def _symbol(self, use: Node) -> Node:
         definition = self.lookup.find(use)
         if definition is not None:
-            return self._bind(use, definition)
+            return self._bind(use, replace(definition, body=definition.written or definition.body))
         if (value := conventions.standard_value(use, self.scope)) is not None:
             return self.resolve(value)
         if use == SIGMOID and Node("prime", use) in self.lookup.claimed:
@@ -265,7 +265,7 @@ class Resolver:
         for own, given in zip(definition.symbol.args, indices, strict=False):
             body = body.replace(own.args[0], given.args[0])
         if definition.name in body.names() or self._calls.count(definition) > _MOST_NESTED_CALLS:
-            raise Unusable(origin, "it is defined by itself")
+            raise Unusable(origin, CIRCULAR)
         self._calls.append(definition)
         try:
             value = self.resolve(substitute(replace(definition, body=body), held))

@@ -26,6 +26,7 @@ from symgd.check.verdicts.compare import Question
 from symgd.check.verdicts.decide import accuse, confirm, decide, find_obstacle
 from symgd.check.verdicts.local import LocalJudge, derivative_key
 from symgd.check.verdicts.losses import inputs, losses
+from symgd.check.verdicts.quotients import judge_quotient
 from symgd.check.verdicts.special_cases import Surroundings
 from symgd.check.verdicts.trial import Finding, Tester
 from symgd.check.verdicts.worked import Numbers, slack
@@ -111,6 +112,8 @@ class ChainJudge:
         self.tester.budget.renew()
         relation, first, _, is_sound, needs_repair = step
         left, right = question.left, question.right
+        if relation == "≈" and (quotient := judge_quotient(left, right)):
+            return quotient
         if is_numeric(right) and right != ZERO and not self.tester.test(question, False).holds:
             if not self._is_worked(left, right):
                 return None

@@ -115,8 +115,10 @@ class Definer:
             ]
             if len(sides) == 1:
                 return []
-        elif not found or self._is_circular(found[-1]):
+        elif not found:
             return None
+        elif self._is_circular(found[-1]):
+            return [] if len(sides) == 2 and self._is_unspecified(found[-1].body) else None
         for definition in reversed(found):
             claim = self._take(definition, question, near)
             claims += [replace(claim, line=definition.line, cell=definition.cell)] if claim else []
@@ -162,6 +164,13 @@ class Definer:
     def _is_known(self, definition: Definition) -> bool:
         return self.scope.is_defined(definition.symbol)
 
+    def _is_unspecified(self, body: Node) -> bool:
+        """Whether it only says what something depends on, as f(a) does while f has no formula."""
+        body = likeliest(body)
+        if body.kind != "call" or not is_plain(body):
+            return False
+        return body.args[0].name != "σ" and not self.scope.is_defined(body.args[0])
+
     def _is_circular(self, definition: Definition) -> bool:
         own = definition.symbol
         operands = definition.body.rewrite(lambda node: ZERO if node.name == LAYER else node)
@@ -169,7 +178,8 @@ class Definer:
         if direct:
             is_twin = own.args and all(use.args and use.args != own.args for use in direct)
             is_extended = is_loss_name(own.name) and self.scope.is_defined(own)  # J := J + λ‖w‖²
-            return not (is_twin or layer_of(own) or is_extended)
+            is_other_layer = layer_of(own) and own not in definition.body.symbols()
+            return not (is_twin or is_other_layer or is_extended)
         if layer_of(own) or (
             definition.formals and own.name in notation.FUNCTION_LETTERS - set("JLℓh")
         ):
@@ -190,6 +200,10 @@ class Definer:
         claim = None if is_derivative else judge_delta(self.tester, definition, question, near)
         if claim:
             return claim
+        names = definition.body.names()
+        is_probability = names and all(name.startswith("P(") for name in names)
+        if earlier and is_probability and definition.name in notation.MODELS:
+            return None  # h = P(y = 1 | x) says what h means, and its formula stays
         if definition.body.kind == UNREADABLE:
             if (earlier and earlier[0].body.has(*DERIVATIVES)) or (
                 is_loss_name(definition.name) and definition.name != "e"
@@ -200,7 +214,7 @@ class Definer:
             if (claim and claim.verdict != UNCHECKED) or (
                 claim and earlier[0].body.has(*DERIVATIVES)
             ):
-                if claim.verdict == CORRECT:
+                if claim.verdict == CORRECT and not claim.message:  # and so in every case
                     self.scope.define(replace(definition, restates=True))
                 return claim
         elif _is_total_for_mean(definition):
@@ -248,10 +262,10 @@ class Definer:
         best = finding.best
         assert best
         left, right = best.inputs(0), best.inputs(1)
-        if left != right and not is_rewriting:
+        if left != right and not (is_rewriting or near.conditions):
             return None
-        if confirm(self.tester, finding, near):
-            return None
+        if special := confirm(self.tester, finding, near):
+            return special if special.message.startswith("this holds if") else None
         self.scope.used.add(old)
         if cues.CONSTANT.search(near.lead) or cues.ONE_EXAMPLE.search(near.lead):
             return None

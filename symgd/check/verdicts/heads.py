@@ -45,11 +45,14 @@ def definitions_in(chain: Chain) -> list[Definition]:
         is_activation = head.kind == "call" and head.args[0].name in notation.ACTIVATIONS | {"σ"}
         if is_activation and is_trailing and likeliest(value).kind == "symbol":
             continue  # a = f(z) says what a is, and not what f is
+        written = None
         if head.kind == "call" and not is_plain(head):
+            written = undo(value)
             head, value = _abstracted(head, value)
         if head is not None:
             side = sides[min(at + 1, len(sides) - 1)]
-            found.append(Definition(head, undo(value), side.line, side.cell, chain.section))
+            place = side.line, side.cell, chain.section
+            found.append(Definition(head, undo(value), *place, written=written))
     return found
 
 
@@ -123,6 +126,7 @@ def spells_out(chain: Chain) -> bool:
         return False
     entries = [use for use in value.symbols() if use.args]
     in_indices = {use for entry in entries for at in entry.args for use in at.symbols()}
+    in_indices.update(use for n in value.walk() if n.kind == "run" for use in n.args[3].symbols())
     names = {entry.name.lower() for entry in entries if entry not in in_indices}
     is_own = names == {head.name.lower()}
     is_padded = any(row.args[0].name == "0" for row in value.walk() if row.kind == "list")

@@ -47,9 +47,10 @@ def mended(chain: Chain) -> tuple[Chain, list[Claim]]:
     for at, side in enumerate(sides):
         if side.relation not in ("=", ":="):
             continue
-        # A formula with several readings has a slip only if each of them has.
-        found = [next(_slips(chain, head, tree, at == 1), None) for tree in _readings(side.tree)]
-        if (edit := found[0]) and all(found):
+        readings = _readings(side.tree)
+        found = [next(_slips(chain, head, tree, at == 1), None) for tree in readings]
+        is_malformed = side.tree.kind == "either" and side.tree.name  # so its readings are guesses
+        if (edit := found[0]) and (edit.tree not in readings if is_malformed else all(found)):
             message = edit.message.format(*map(latex, edit.parts))
             claim = Claim(WRONG, message, mistake=edit.mistake, correction=latex(edit.tree))
             claims.append(claim.at(side))
@@ -69,8 +70,6 @@ def _readings(tree: Node) -> list[Node]:
         return visit(tree)
 
     doubtful = [node for node in tree.walk() if node.kind == "either"][:4]
-    if doubtful and doubtful[0].name:
-        return [settled(None, None)]  # a bracket is missing, so it has a slip in any case
     others = (settled(node, other) for node in doubtful for other in node.args[1:])
     return [settled(None, None), *others] if doubtful else [tree]
 

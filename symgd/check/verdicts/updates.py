@@ -7,6 +7,7 @@ from dataclasses import replace
 from symgd.check import cues, notation
 from symgd.check.printing import latex
 from symgd.check.report import CORRECT, UNCHECKED, WRONG, Claim
+from symgd.check.scope.conventions import estimated
 from symgd.check.scope.definitions import is_loss_name
 from symgd.check.tree import (
     DERIVATIVES,
@@ -27,6 +28,10 @@ from symgd.check.verdicts.special_cases import Surroundings
 from symgd.check.verdicts.trial import Finding, Tester
 
 _HESSIAN = Node("symbol", name="H")
+_NEWTON = Claim(CORRECT, "Newton's step")
+_NEWTON_ADDED = Claim(
+    WRONG, "Newton's step is subtracted, for a maximum as for a minimum", mistake="sign"
+)
 RATES = ("α", "η", "γ", "μ", "ε", "ρ", "lr")
 _RATES = (*RATES, "λ", "a", "r")
 
@@ -55,6 +60,8 @@ class UpdateJudge:
         stated: Node | None,
     ) -> Claim:
         """`question` holds the conditions. `stated` is the gradient as the page has given it."""
+        if claim := _as_root_finding(parameter, value):
+            return claim
         named = self._named_losses(value, parameter)
         candidates = named or losses(self.tester, parameter) or losses(self.tester, parameter, True)
         first: tuple[Finding, Claim | None] | None = None
@@ -175,11 +182,8 @@ class UpdateJudge:
         full = product(Node("pow", Node("diff", gradient, parameter), negated(ONE)), gradient)
         steps = [full] if rate is None else [product(rate, full), full]
         if any(is_step(negated(step)) for step in steps):
-            return Claim(CORRECT, "Newton's step")
-        if any(map(is_step, steps)):
-            message = "Newton's step is subtracted, for a maximum as for a minimum"
-            return Claim(WRONG, message, mistake="sign")
-        return None
+            return _NEWTON
+        return _NEWTON_ADDED if any(map(is_step, steps)) else None
 
     def _rescaled(
         self,
@@ -219,6 +223,26 @@ class UpdateJudge:
             self.tester.accept(attempt)
             return Claim(CORRECT, "the rate absorbs a constant")
         return None
+
+
+def _as_root_finding(parameter: Node, value: Node) -> Claim | None:
+    """x - g/g′ is Newton's step for any g, which is the gradient if an optimum is sought."""
+    value = likeliest(value)
+    if value.kind != "add" or len(value.args) != 2 or value.args[0] != parameter:
+        return None
+    is_subtracted = value.args[1].kind == "neg"
+    step = likeliest(negated(value.args[1]) if is_subtracted else value.args[1])
+    parts = [likeliest(part) for part in step.args]
+    if step.kind == "mul" and parts[0].kind == "pow" and parts[0].args[1] == negated(ONE):
+        parts = [*parts[1:], likeliest(parts[0].args[0])]
+    elif step.kind != "div":
+        return None
+    if len(parts) != 2 or parts[1].kind not in ("prime", "diff"):
+        return None
+    is_by_it = all(estimated(by.name) == estimated(parameter.name) for by in parts[1].args[1:])
+    if likeliest(parts[1].args[0]) != parts[0] or not is_by_it:
+        return None
+    return _NEWTON if is_subtracted else _NEWTON_ADDED
 
 
 def _is_one_term(value: Node) -> bool:

@@ -62,6 +62,13 @@ OUTPUTS = _cue(r"targets?|outputs?|responses?|labels?|y", "标签")
 ONE_HOT = _cue(r"one.?hot|1-of-\S+", "独热")
 SOFTMAX = _cue(r"softmax|cross.?entropy", "交叉熵")
 BINARY = _cue(r"0 or 1|zeros and ones|binary|bernoulli", "二分类|二値")
+LINEAR = _cue(
+    r"linear regression|r[ée]gres+i[oó]n lin[ée]a\w+|lineare regression",
+    "线性回归|線性迴歸|線形回帰|선형 ?회귀|линейн\\w+ регресс",
+)
+LEAST_SQUARES = _cue(
+    r"least.squares?|normal equations?|OLS", "最小二乘|正规方程|正規方程|정규 ?방정식"
+)
 SIGMOID = _cue(r"sigmoid\w*|logisti\w+", "逻辑|シグモイド")
 OTHER_ACTIVATION = _cue(r"is (the )?(tanh|relu)|(any|arbitrary|generic) activation")
 DIGAMMA = _cue(r"digamma")

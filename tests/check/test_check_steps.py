@@ -44,6 +44,26 @@ CASES = {
     ),
     "with a slip": (r"D[F|w] = 2(pw - q) = 0; \hat w = -q/p", "unchecked unchecked"),
     "an identity implies nothing": (r"w(a + b) = wa + wb; w = a/b", "correct"),
+    "a model that is described again": (
+        r"h = \sigma(wx); h = P(y = 1 | x) = 1 - P(y = 0 | x); D[h|w] = h (1 - h) x",
+        "correct",
+    ),
+    "a bare loss is the call as written": (
+        r"h(x) = wx; L(h(x), y) = (h(x) - y)^2; D[L|w] = 2 (h(x) - y) x",
+        "correct",
+    ),
+    "a case of a loss does not replace it": (
+        r"L = -y \log a - (1 - y) \log(1 - a); % If $y = 1$, then; L = -\log a;"
+        r"% In general; D[L|a] = -y / a + (1 - y) / (1 - a)",
+        "correct correct",
+    ),
+    "an example after the call": (
+        r"h(x) = wx; J = \sum_i (h(x)^i - y^{(i)})^2; D[J|w] = 2 \sum_i (h(x)^i - y^{(i)}) x^{(i)}",
+        "correct",
+    ),
+    "the chain rule as a function": (r"D[z|x] = \text{prod}(D[z|y], D[y|x])", "correct"),
+    "sized brackets in braces": (r"2 \Big{[} a + b \Big{]} = 2a + 2b", "correct"),
+    "subscripts as characters": (r"f = x₁² + x₂; D[f|x₁] = 2x₁", "correct"),
     # Layouts
     "cases behind a lone brace": (
         r"c = \left\{ \begin{aligned} -\log h & \text{ if } y = 1 \\ "

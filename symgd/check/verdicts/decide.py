@@ -91,7 +91,8 @@ def accuse(
     edit = _convincing_edit(repairer, best, near, is_result or is_certain, is_trusted)
     if is_obscure and edit and edit.mistake != "sign" and (edit.drops_term or not is_result):
         edit = None
-    if edit and edit.is_whole and any(d.head == UNNAMED_LOSS for d in best.program.sources):
+    is_unnamed = any(d.head == UNNAMED_LOSS for d in best.program.sources)
+    if edit and edit.is_whole and is_unnamed and not question.at_optimum:
         edit, needs_repair = None, True  # a loss with no name is often given up to a factor
     if edit is None and (guesses := [obstacle] if obstacle else best.program.stand_ins):
         return Claim(UNCHECKED, guesses[0])

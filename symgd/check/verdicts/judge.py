@@ -29,6 +29,7 @@ from symgd.check.tree import (
     negated,
     total,
 )
+from symgd.check.verdicts.assumed import assumed_definitions
 from symgd.check.verdicts.chains import ChainJudge
 from symgd.check.verdicts.compare import Question
 from symgd.check.verdicts.conditions import as_condition, conditions_of
@@ -143,9 +144,23 @@ class Judge:
             return self._expression(chain, question, near)
         claims = []
         for part in _equalities(chain):
-            claims += self._equation(part, question, near)
+            found = self._equation(part, question, near)
+            is_open = found and all(claim.verdict == UNCHECKED for claim in found)
+            claims += (is_open and self._as_named(part, question, near)) or found
         self._last = chain
         return with_slips_of_form(chain, claims)
+
+    def _as_named(self, chain: Chain, question: Question, near: Surroundings) -> list[Claim]:
+        """Judge by the model that the page names. A failure counts only if a repair mends it."""
+        assumed = assumed_definitions(chain, near.prose, self.scope, self.facts)
+        if self.is_strict or not assumed:
+            return []
+        other = Judge(self.facts)
+        other.scope.enter(chain.section)
+        for definition in assumed:
+            other.scope.define(definition)
+        claims = other._formulas(chain, question, replace(near, is_understood=False))
+        return claims if all(c.verdict == CORRECT or c.correction for c in claims) else []
 
     def _is_obscure(self) -> bool:
         unchecked = self._verdicts[UNCHECKED]

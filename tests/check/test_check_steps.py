@@ -64,6 +64,20 @@ CASES = {
     "the chain rule as a function": (r"D[z|x] = \text{prod}(D[z|y], D[y|x])", "correct"),
     "sized brackets in braces": (r"2 \Big{[} a + b \Big{]} = 2a + 2b", "correct"),
     "subscripts as characters": (r"f = x₁² + x₂; D[f|x₁] = 2x₁", "correct"),
+    "a penalty on every layer": (
+        r"R = \sum_{l=1}^L \|W^{[l]}\|_F^2; D[R|W^{[l]}] = 2 W^{[l]}; D[R|W^{[2]}] = W^{[2]}",
+        "correct wrong",
+    ),
+    "but the other layers count": (
+        r"R = (\sum_l \|W^{[l]}\|_F^2)^2; D[R|W^{[l]}] = 4 \|W^{[l]}\|_F^2 W^{[l]}",
+        "unchecked",
+    ),
+    "weights that take in the bias": (r"f = w^T x + b = x^T \hat w", "unchecked"),
+    "a slope for all the examples": (
+        r"J = \sum_{i=1}^m \log h(x^{(i)}); D[J|h] = \sum_{i=1}^m 1 / h(x^{(i)})",
+        "unchecked",
+    ),
+    "priors named π": (r"p(C_1) = \pi; p(C_2) = 1 - \pi", ""),
     # Layouts
     "cases behind a lone brace": (
         r"c = \left\{ \begin{aligned} -\log h & \text{ if } y = 1 \\ "
@@ -355,3 +369,10 @@ def test_a_rate_absorbs_only_a_factor_that_all_parameters_share():
 
 def test_mathjax_fences_are_read():
     assert symgd.check_text("```mathjax!\n$$\n(a + b)^2 = a^2 + 2ab + b^2\n$$\n```").ok
+
+
+@pytest.mark.parametrize("last", ["| Total | 10 | 20 |", "| | 10 | 20 |", "| Mean | 2.5 | 5 |"])
+def test_a_row_of_totals_is_no_example(last):
+    rows = "".join(f"| {i} | {i} | {2 * i} |\n" for i in range(1, 5))
+    table = f"| i | x | y |\n|---|---|---|\n{rows}{last}\n\n"
+    assert symgd.check_text(table + r"$$\sum_i x_i y_i = 60$$").ok  # 2 + 8 + 18 + 32

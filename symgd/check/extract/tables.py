@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from math import isclose
 
 _NUMBER = re.compile(
     r"\$?\s*([-−+]?\d+(?:\.\d+)?(?: ?\\times 10\^\{?-?\d+\}?)?|-?10\^\{-?\d+\})\s*\$?"
 )
+_PLAIN = re.compile(r"-?\d+(\.\d+)?")
 _RULE = re.compile(r"[\s|:-]+")
 _BAR = re.compile(r"(?<!\\)\|")
 _AMPERSAND = re.compile(r"(?<!\\)&")
@@ -20,6 +22,7 @@ _ROW_INDEX = re.compile(r"\^\{\([a-z]\)\}|\^\([a-z]\)|_\{?[in]\}?(?![\w,])")
 _LAYER_AND_ROW = re.compile(r"(\^\{\[\d+\])\([a-z]\)\}")
 _COUNTS_ROWS = re.compile(r"i|#|no\.?|row|example|sample|point", re.IGNORECASE)
 _COUNTS_STEPS = re.compile(r"\b(step|iter\w*|epoch)s?\b|^\$?k\$?$", re.IGNORECASE)
+_TOTAL = re.compile(r"\b(totals?|sums?|means?|average|avg)\b|Sigma|[Σ∑]|[合总]计|平均", re.I)
 _BEFORE = re.compile(r"\b(old|before|initial|start\w*|current)\b", re.IGNORECASE)
 _SLOPE = re.compile(r"grad|deriv|partial|∂", re.IGNORECASE)
 _AFTER = re.compile(r"\b(new|after|updated|next)\b", re.IGNORECASE)
@@ -29,7 +32,8 @@ Row = tuple[int, list[str]]  # its line and its cells
 
 def data_of_tables(lines: list[str]) -> Iterator[tuple[int, str]]:
     """For each line of a table, what it says, such as `x^{(2)} = 4, \\quad y^{(2)} = 7`."""
-    for rows in (*_in_markdown(lines), *_in_latex(lines)):
+    for table in (*_in_markdown(lines), *_in_latex(lines)):
+        rows = [*table[:1], *(row for row in table[1:] if not _is_summary(row, table))]
         cells = [[(at, cell) for cell in row] for at, row in rows]
         found = list(_series(list(zip(*cells, strict=False)))) or list(_series(cells))
         for at, group in groupby(sorted(found, key=lambda pair: pair[0]), lambda pair: pair[0]):
@@ -54,6 +58,18 @@ def _in_latex(lines: list[str]) -> Iterator[list[Row]]:
         if rows is not None and edge and edge[1] == "end":
             yield rows
             rows = None
+
+
+def _is_summary(row: Row, table: list[Row]) -> bool:
+    """A row of totals says so, or is the last one and has the sum of each column."""
+    if _TOTAL.search(row[1][0]):
+        return True
+    columns = zip(*(cells for _, cells in table[1:]), strict=False)
+    numbers = [
+        [float(c) for c in column] for column in columns if all(map(_PLAIN.fullmatch, column))
+    ]
+    is_last = row is table[-1] and len(table) > 4 and len(numbers) > 1
+    return is_last and all(isclose(sum(column[:-1]), column[-1]) for column in numbers)
 
 
 def _cells(separator: re.Pattern[str], line: str) -> list[str]:

@@ -8,11 +8,15 @@ from symgd.check.tree import SUB, SUP, Node, index, is_numeric, likeliest
 
 def is_event(inside: Node) -> bool:
     """Whether the brackets after P hold an event or a condition, and not just arguments."""
-    return inside.kind == "relation"
+    is_class = inside.name[:1] == "C" and len(inside.args) == 1 and is_numeric(inside.args[0])
+    return inside.kind == "relation" or is_class
 
 
 def probability(name: Node, inside: Node) -> Node:
     """What is given does not change the name, since authors add and drop it freely."""
+    tex = rf"{name.tex}({latex(inside)})"
+    if inside.kind == "symbol":  # p(C_1) is P(C = 1)
+        inside = Node("relation", inside.with_args(), *inside.args[0].args, name="=")
     signs = inside.name.split()
     outcome, *rest = (_first(arg) for arg in inside.args)
     if signs[0] == "|" and is_numeric(outcome):  # p(1 | x)
@@ -27,7 +31,6 @@ def probability(name: Node, inside: Node) -> Node:
         indices.append(index(rest[0], SUB))
     given = [latex(value) for sign, value in zip(signs[1:], rest[1:], strict=False) if sign == "="]
     subject += "".join(f"|{value}" for value in given)
-    tex = rf"{name.tex}({latex(inside)})"
     return Node("symbol", *filter(None, indices), name=f"P({subject})", tex=tex)
 
 

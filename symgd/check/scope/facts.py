@@ -29,14 +29,8 @@ _SHAPE_LINK = re.compile(r"[^.。;$]{0,32}")
 _MATRIX_AFTER = re.compile(r"\s*(\w+ ){0,3}(matrix|vector)\s*")
 _COUNTED = re.compile(r"\$\s*([a-zA-Z])\s*\$ (?:input )?(?:features|classes|outputs|dimensions)\b")
 _PAGE_CUES = {cues.ONE_HOT, cues.BINARY, cues.SIGMOID, cues.SOFTMAX, cues.FOLDED}
-_PAGE_CUES |= {
-    cues.OTHER_ACTIVATION,
-    cues.DIGAMMA,
-    cues.SQUARE,
-    cues.ASCENT,
-    cues.REWARD,
-    cues.LINEAR,
-}
+_PAGE_CUES |= {cues.OTHER_ACTIVATION, cues.DIGAMMA, cues.SQUARE}
+_PAGE_CUES |= {cues.ASCENT, cues.REWARD, cues.LINEAR}
 
 
 @dataclass

@@ -17,6 +17,7 @@ from symgd.check.scope.program import SHIFT, Program, is_of_any_layer
 from symgd.check.scope.resolve import Resolver, Unusable
 from symgd.check.tree import (
     BINDERS,
+    OMITTED,
     SUB,
     UNREADABLE,
     Node,
@@ -142,9 +143,14 @@ def _merge_spellings(program: Program, choices: Choices) -> None:
     """X may be all the x, and θ̂ may be θ."""
     uses = _leaf_uses(program)
     letters = {letter for tree in program.trees() for letter in index_letters(tree)}
+    claimed = Node("list", *program.sides[:2]).names()
     for name in uses:
         if estimated(name) != name and estimated(name) in uses:
             program.aliases[name] = estimated(name)
+            if {name, estimated(name)} <= claimed and OMITTED in program.sides[1:3]:
+                program.stand_ins.append(
+                    f"{program.spelling(name)} is not defined. Give its formula"
+                )
     nodes = (node for node in program.nodes() if node.kind == "mul")
     products = [{factor.name for factor in node.args} for node in nodes]
     for name in uses:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from symgd.check import cues, notation
@@ -35,6 +35,7 @@ from symgd.check.tree import (
     layer_of,
     likeliest,
     symbol,
+    total,
 )
 
 _MOST_NESTED_CALLS = 4
@@ -99,6 +100,8 @@ class Resolver:
                 raise Unreadable(f"symgd does not evaluate {node.name} over a variable")
             case kind if kind == UNREADABLE:
                 raise Unreadable(node.name)
+            case kind if kind in BINDERS and node.args[1] in _layers(node.args[0].walk()):
+                return self._over_layers(node)
             case kind if kind in BINDERS:
                 body, *limits, condition = node.args
                 return node.with_args(self.resolve(body), *limits, self.resolve(condition))
@@ -116,6 +119,16 @@ class Resolver:
         if not resolved:
             raise reasons[0]
         return either(*resolved)
+
+    def _over_layers(self, node: Node) -> Node:
+        """To the slope by one layer's weights, the other layers' terms are a constant."""
+        body, letter = node.args[:2]
+        variables = (n.args[-1] for n in self.lookup.claimed if n.kind in ("diff", "d"))
+        wanted = _layers(part for variable in variables for part in variable.walk())
+        is_apart = not any(layer_of(use) and self.scope.is_defined(use) for use in body.symbols())
+        if node.kind != "sum" or len(wanted) != 1 or not is_apart:
+            raise Unreadable("symgd does not evaluate a sum or a product over layers")
+        return total(self.resolve(body.replace(letter, *wanted)), symbol("the other layers"))
 
     # Symbols
 
@@ -331,6 +344,10 @@ class Resolver:
             except (Unreadable, Conflict):
                 self.scope.reached[key] = None
         return self.scope.reached[key]
+
+
+def _layers(nodes: Iterable[Node]) -> set[Node]:
+    return {node.args[0] for node in nodes if (node.kind, node.name) == ("index", LAYER)}
 
 
 def _indexes_a_total(use: Node, definition: Definition) -> bool:

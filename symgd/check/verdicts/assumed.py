@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from symgd.check import cues, notation
 from symgd.check.parse.layout import Chain
 from symgd.check.scope.conventions import estimated
@@ -60,8 +62,8 @@ def assumed_definitions(chain: Chain, prose: str, scope: Scope, facts: Facts) ->
     return [*(Definition(head, output, section=chain.section) for head in heads), loss]
 
 
-def _kinds(facts: Facts) -> set[object]:
-    return {*facts.mentioned} & {cues.LINEAR, cues.SIGMOID, cues.SOFTMAX}
+def _kinds(facts: Facts) -> set[re.Pattern[str]]:
+    return facts.mentioned & {cues.LINEAR, cues.SIGMOID, cues.SOFTMAX}
 
 
 def _score(weights: list[Node], names: set[str]) -> Node:

@@ -76,6 +76,7 @@ def special_cases(
     yield from _by_output(question)
     yield from _stochastic(question, reading, near)
     yield from _implied_sum(question, reading, near)
+    yield from _by_all_examples(question)
     if cues.ABSORBED.search(near.prose) and not (
         near.is_update or cues.INTERCEPT.search(near.prose)
     ):
@@ -250,6 +251,15 @@ def _by_output(question: Question) -> Iterator[SpecialCase]:
         advice = f"this holds if {latex(call.args[-1])} on the right is {latex(call)}. Write that"
         right = question.right.replace(call.args[-1], call)
         yield SpecialCase(replace(question, right=right), False, advice)
+
+
+def _by_all_examples(question: Question) -> Iterator[SpecialCase]:
+    """∂J/∂h with no index may be the slope for a shift of every example's h."""
+    left = likeliest(question.left)
+    is_by_output = left.kind == "diff" and left.args[1].name in notation.MODELS
+    if is_by_output and not index_letters(left) and question.right.has("sum"):
+        advice = f"this adds up the slopes by each example's {latex(left.args[1])}. Say so"
+        yield SpecialCase(replace(question, left=summed(left)), False, advice)
 
 
 def _stochastic(question: Question, reading: Reading, near: Surroundings) -> Iterator[SpecialCase]:

@@ -16,6 +16,8 @@ MAX_WORK = 10_000  # on the readings of one claim, in parts of formulas that are
 MAX_REPAIR_WORK = 30_000  # on the search for its slip
 MAX_WASTE = 80_000  # on a note's unchecked claims, each time before the two above are halved
 _MOST_HALVINGS = 3
+# One claim's failure never stops a file. The tests narrow this, so that it hides no fault.
+SURVIVED: tuple[type[Exception], ...] = (Exception,)
 
 
 class Budget:

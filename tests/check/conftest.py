@@ -6,7 +6,7 @@ import symgd
 @pytest.fixture(autouse=True, scope="module")
 def internal_errors_are_raised():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("symgd.check.verdicts.judge.SURVIVED", (RecursionError,))
+        patch.setattr("symgd.check.limits.SURVIVED", (RecursionError,))
         yield
 
 

@@ -78,6 +78,28 @@ CASES = {
         "unchecked",
     ),
     "priors named π": (r"p(C_1) = \pi; p(C_2) = 1 - \pi", ""),
+    "two digits for a row and a column": (
+        r"z = \sum_{k=1}^n w_{1k} x_k = w_{11} x_1 + w_{12} x_2 + \dots + w_{1n} x_n;"
+        r"D[z|x_2] = w_{12}; D[z|x_3] = w_{31}",
+        "correct correct wrong",
+    ),
+    "a cube root": (r"\sqrt[3]{8} \times 5 = 10; \sqrt[4] 9 = 3", "correct wrong"),
+    "a slash with nothing below": (r"f = x / \cdot \, / y; D[f|x] = 1", "unchecked"),
+    "an accent on a number": (r"2 \cdot \hat 5 = 10", "unchecked"),
+    "the mean that dZ left out": (
+        r"J = -\frac1m \sum_{i=1}^m \sum_k Y_k^{(i)} \log A_k^{(i)}; A = softmax(Z); Z = WX;"
+        r"% The labels are one-hot.; dZ = A - Y; dW = \frac1m dZ X^T",
+        "correct correct",
+    ),
+    "but not twice": (
+        r"J = \frac1{2m} \sum_{i=1}^m (Z^{(i)} - y^{(i)})^2; Z = w^T X;"
+        r"dZ = \frac1m (Z - y); dw = \frac1m X dZ^T",
+        "correct wrong",
+    ),
+    "nor never": (
+        r"J = \frac1{2m} \sum_{i=1}^m (Z^{(i)} - y^{(i)})^2; Z = w^T X; dZ = Z - y; dw = X dZ^T",
+        "correct unchecked",
+    ),
     # Layouts
     "cases behind a lone brace": (
         r"c = \left\{ \begin{aligned} -\log h & \text{ if } y = 1 \\ "

@@ -25,6 +25,7 @@ HARMLESS = {
     "weights of the other sign": r"% Logistic regression; h(x) = \frac{1}{1 + e^{w x}}",
     "a variance named σ": r"p = \frac{1}{\sqrt{2 \pi \sigma}} \exp(-\frac{(x - \mu)^2}{2 \sigma})",
     "a slash": r"p = \frac{1}{\sqrt{2 \pi} \sigma} e^{-(x - \mu)^2 / 2 \sigma^2}",
+    "a wider bell": r"p = \frac{1}{2 \sigma \sqrt{2 \pi}} e^{-(x - 2 \mu)^2 / (8 \sigma^2)}",
     "two dimensions": r"p = \frac{1}{2 \pi \sigma^2} \exp(-\frac{u^2 + v^2}{2 \sigma^2})",
     "a minus for the first term": r"J = -\sum_i y_i \log h_i - (1 - y_i) \log(1 - h_i)",
     "a minus for both": r"J = -\sum_i y_i \log h_i + (1 - y_i) \log(1 - h_i)",

@@ -12,10 +12,11 @@ DOTS = Node("dots")
 
 def fill_dots(terms: list[Node], kind: str) -> list[Node]:
     """Replace each "…" and the term after it by a sum, product or run that ends in that term."""
-    if kind == "prod" and terms[0] == DOTS:
+    if kind == "prod" and terms[:1] == [DOTS]:
         return terms  # the sum around it has lost a plus sign
     for at in reversed(range(1, len(terms) - 3)):
-        if _is_dots(terms[at]) and _is_dots(terms[at + 2]):  # a typical term, in mid-run
+        is_typical = terms[at + 1].kind != "number"  # a term in mid-run, and not a one-hot 1
+        if _is_dots(terms[at]) and _is_dots(terms[at + 2]) and is_typical:
             terms = terms[:at] + terms[at + 2 :]
             break
     filled: list[Node] = []

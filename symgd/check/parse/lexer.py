@@ -126,7 +126,9 @@ class _Lexer:
         name = text[1:]
         if name in notation.GREEK:
             yield Token("NAME", notation.GREEK[name], line, text)
-        elif name == "sqrt" and self._peek() != "[":
+        elif name == "sqrt" and self._peek() == "[":
+            yield from self._root(line)
+        elif name == "sqrt":
             yield from (Token("FUNCTION", name, line), *_bracketed(self._argument(), line))
         elif name in notation.FUNCTIONS or name == "arg":
             yield from _word(name, line)
@@ -167,6 +169,15 @@ class _Lexer:
             yield from self._styled(text, line)
         else:
             yield from self._undefined_macro(name, line)
+
+    def _root(self, line: int) -> list[Token]:
+        """The n-th root of x is (x^{1/(n)})."""
+        degree = [Piece(character, line) for character in self._run(r"[^\]]+")[1:]]
+        del self.pending[-1:]
+        power = [Token("NUMBER", "1", line), Token("TIMES", "/", line)]
+        power += _bracketed(tokenize(degree, self.words), line)
+        base = _bracketed(self._argument(), line)
+        return _bracketed([*base, Token("SUP", "^", line), *_braced(power, line)], line)
 
     def _undefined_macro(self, name: str, line: int) -> Iterator[Token]:
         for pattern, style in notation.CUSTOMARY_MACROS:
@@ -219,7 +230,7 @@ class _Lexer:
             yield from inside
         elif command in notation.SCRIPT and pieces[0].text in notation.BOLD:
             yield from inside  # the inner face is the one that is typeset
-        elif inside[0].kind == "FUNCTION":  # a face does not make another function of it
+        elif inside[0].kind in ("FUNCTION", "NUMBER"):  # a face does not make another of it
             yield from inside if command in notation.SCRIPT else [Token("UNKNOWN", command, line)]
         else:
             mark = notation.CURLY if command in notation.SCRIPT else notation.BAR

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 
-from symgd.check import notation
+from symgd.check import limits, notation
 from symgd.check.limits import MAX_ORDER, Unreadable
 from symgd.check.parse.ellipsis import DOTS, fill_dots
 from symgd.check.parse.layout import Chain
@@ -78,6 +78,8 @@ class Reader:
             return Node(UNREADABLE, name=str(reason))
         except RecursionError:
             return Node(UNREADABLE, name="the formula is too deeply nested")
+        except limits.SURVIVED:
+            return Node(UNREADABLE, name="symgd cannot follow this formula. Split it up")
 
     def _read(self, look: Node) -> Node:
         if look.kind == "items":
@@ -433,9 +435,9 @@ def _filled_rows(matrix: Node) -> Iterator[Node]:
 def _with_point_inside(looks: list[Node]) -> list[Node]:
     """df/dx(x) is df/dx, and df/dx(0) is f′(0)."""
     parts = derivative_parts(looks[-2]) if len(looks) > 1 else None
-    point = looks[-1]
-    if not parts or not parts[0][1:] or (point.kind, point.name) != ("group", "("):
+    if not parts or not parts[0][1:] or (looks[-1].kind, looks[-1].name) != ("group", "("):
         return looks
+    point = looks[-1]
     (_, name, *rest), (_, variable, *_) = parts
     names = plain_names(point) or ()
     if unwind(variable)[0].name in names and (len(names) > 1 or not point.has("sub", "sup")):

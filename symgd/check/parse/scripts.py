@@ -8,7 +8,18 @@ from typing import NamedTuple
 from symgd.check import notation
 from symgd.check.limits import Unreadable
 from symgd.check.parse.vocabulary import Vocabulary, factors, is_prime, items, letters, unwind
-from symgd.check.tree import AFTER_BRACKETS, LAYER, SUB, SUP, Node, function, index, integer, symbol
+from symgd.check.tree import (
+    AFTER_BRACKETS,
+    LAYER,
+    SUB,
+    SUP,
+    Node,
+    function,
+    index,
+    integer,
+    number,
+    symbol,
+)
 
 _TRANSPOSES = ("T", "⊤")
 _DECORATIONS = notation.WEIGHTS | set("δλac")  # the θ of h_θ
@@ -48,8 +59,11 @@ class Scripts:
             elif self._is_decoration(base.name, look, is_called):
                 tex += f"_{{{_spell(look)}}}"
             else:
-                for item in items(look.args[0] if look.kind == "group" else look):
-                    if positions := self._positions(base.name, item):
+                listed = items(look.args[0] if look.kind == "group" else look)
+                for item in listed:
+                    if not listed[1:] and (digits := self._row_and_column(base.name, item)):
+                        indices += map(index, digits)
+                    elif positions := self._positions(base.name, item):
                         indices += map(index, positions)
                     else:
                         name, tex = f"{name}_{_label(item)}", f"{tex}_{{{_spell(item)}}}"
@@ -164,6 +178,10 @@ class Scripts:
             return index(self.read(look), SUP)
         is_example = look.kind == "name" and look.name in self.known.raised_indices
         return index(self.read(look), SUP) if is_example and name != "e" else None
+
+    def _row_and_column(self, name: str, look: Node) -> list[Node]:
+        is_pair = look.kind == "number" and len(look.name) == 2 and name in self.known.matrices
+        return [number(digit) for digit in look.name] if is_pair else []
 
     def _positions(self, name: str, look: Node) -> list[Node]:
         """The indices in one item of a subscript; none if the item is a label."""

@@ -72,6 +72,7 @@ class Vocabulary:
         self.raised_labels: set[str] = set()  # the o of ∂L/∂w^o
         self.subscripts: dict[str, set[str]] = defaultdict(set)  # of each name; "0" for any number
         self.superscripts: dict[str, set[str]] = defaultdict(set)  # likewise, those in brackets
+        self.matrices: set[str] = set()  # seen with two indices, so that w_12 has two as well
         self.layered: set[str] = set()  # the W of W^1, whose superscripts are no powers
         self.functions: dict[str, set[str]] = defaultdict(set)  # with their arguments
         self.defined: set[str] = set()
@@ -148,6 +149,9 @@ class Vocabulary:
         if kind == "sub":
             parts = [part for item in items(script) for part in factors(item)]
             if len(parts) <= 2 and all(len(letter) == 1 and letter.isascii() for letter in found):
+                is_pair = len(parts) == 2 and not script.has("terms")
+                if is_pair and not self.indices.isdisjoint(found):
+                    self.matrices.add(name)
                 self.subscripts[name].update(found or "0")
         elif script.kind == "group":
             self.superscripts[name].update(found or "0")

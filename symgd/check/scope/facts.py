@@ -8,14 +8,16 @@ from dataclasses import dataclass, field
 from symgd.check import cues, notation
 from symgd.check.parse.layout import Chain
 from symgd.check.printing import latex
-from symgd.check.scope.definitions import NEAR_SECTIONS
+from symgd.check.scope.definitions import NEAR_SECTIONS, is_loss_name
 from symgd.check.tree import (
+    DERIVATIVES,
     ONE,
     SUB,
     SUP,
     UNREADABLE,
     ZERO,
     Node,
+    factors_of,
     head_symbol,
     layer_of,
     likeliest,
@@ -47,7 +49,9 @@ class Facts:
     other_sizes: set[str] = field(default_factory=set)  # said to count something but examples
     mentioned: set[re.Pattern[str]] = field(default_factory=set)  # cues that hold page-wide
 
+    has_mean_in_dz: bool | None = None  # as dZ = (A - Y)/m has. If not, it belongs in dW
     section: int = 0  # of the statement that is being judged
+    _count: Node | None = None  # the m of the latest loss, if that is a mean
     _of_data_sets: dict[str, int] = field(default_factory=dict)  # shapes in numbers, by section
 
     def enter(self, section: int) -> None:
@@ -61,6 +65,13 @@ class Facts:
         stem = name.partition("_")[0].partition("[")[0]
         is_customary = stem.rstrip(notation.HAT) in notation.WEIGHTS and stem not in self.data
         return name in self.parameters or stem in self.parameters or is_customary
+
+    def count_left_to_dw(self, left: Node, right: Node) -> Node | None:
+        """The m of a mean loss, if a claim makes dW of a dZ that may be without it."""
+        is_made = left.kind == "d" and any(map(is_inner_slope, right.walk()))
+        return (
+            self._count if is_made and not (is_inner_slope(left) or self.has_mean_in_dz) else None
+        )
 
     def declare(self, node: Node, *sizes: Node) -> None:
         """Record the sizes of a symbol, with how many indices it had when they were stated."""
@@ -82,6 +93,10 @@ class Facts:
             self._read_size_in_words(chain, before)
             return False
         relation, right = chain.sides[-1].relation, likeliest(chain.sides[-1].tree)
+        if is_inner_slope(head) and not right.has(*DERIVATIVES):
+            self.has_mean_in_dz = _divisor(right) is not None
+        elif (name := head_symbol(head)) and is_loss_name(name.name) and right.has("sum"):
+            self._count = _divisor(right)
         subjects = [s for s in (head.args if head.kind == "list" else [head]) if s.kind == "symbol"]
         if relation == "∈":
             for subject in subjects:
@@ -157,6 +172,17 @@ class Facts:
                 self.declare(first, *second.args)
         elif second.kind == "symbol" and _is_size(first) and _MATRIX_AFTER.fullmatch(chain.lead):
             self.declare(second, *first.args)
+
+
+def is_inner_slope(node: Node) -> bool:
+    """As dZ and dA are, and dW is not."""
+    return node.kind == "d" and node.args[0].name[:1] not in notation.WEIGHTS
+
+
+def _divisor(tree: Node) -> Node | None:
+    """The count that a formula divides by."""
+    below = (part for n in tree.walk() if n.kind == "div" for part in factors_of(n.args[1]))
+    return next((part for part in below if part.name in notation.COUNTS), None)
 
 
 def _centred_by(sentence: str) -> set[str]:

@@ -171,7 +171,8 @@ def _name_numbered(program: Program, choices: Choices) -> None:
     renamed = {}
     for name, uses in _leaf_uses(program).items():
         numbered = [use for use in uses if any(at.name == SUB for at in fixed_indices(use))]
-        if len(numbered) < len(uses):
+        is_mixed = len({len(fixed_indices(use)) for use in numbered if len(use.args) > 1}) > 1
+        if len(numbered) < len(uses) or (is_mixed and name in notation.WEIGHTS | notation.DATA):
             zeroth = [use for use in numbered if fixed_indices(use)[0].args[0].name == "0"]
             is_apart = any(_adds_to_whole(tree, name) for tree in program.trees())
             numbered = zeroth if is_apart and choices.pick(("apart", name), (True, False)) else []

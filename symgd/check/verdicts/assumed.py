@@ -41,13 +41,14 @@ def assumed_definitions(chain: Chain, prose: str, scope: Scope, facts: Facts) ->
         weights += map(symbol, sorted(under & notation.WEIGHTS - {"b"}) or "w")
     if not weights:
         return []
-    score = _score(weights, whole.names() | under)
+    is_solved = not (whole.has(*DERIVATIVES) or as_update(chain))
+    score = _score(weights, whole.names() | (set() if is_solved else under))
     is_logistic = any(node.name == "log" for node in loss.body.walk()) if loss else False
-    if not (whole.has(*DERIVATIVES) or as_update(chain)):
+    if is_solved:
         is_plain = not (is_logistic or under & notation.CONSTANTS or "W" in under)
         is_named = cues.LEAST_SQUARES.search(prose) or (not loss and _kinds(facts) == {cues.LINEAR})
-        is_solved = (head_symbol(chain.head) or ZERO).name[:1] in notation.WEIGHTS
-        return [_least_squares(score, chain)] if is_plain and is_named and is_solved else []
+        is_weight = (head_symbol(chain.head) or ZERO).name[:1] in notation.WEIGHTS
+        return [_least_squares(score, chain)] if is_plain and is_named and is_weight else []
     models = sorted((whole.names() | under) & notation.MODELS)
     if any(scope.is_defined(symbol(name)) or scope.later[name] for name in notation.MODELS):
         return []

@@ -162,7 +162,7 @@ class ChainJudge:
                 return again
             if not is_sound and find_obstacle(finding, near) and not find_obstacle(whole, near):
                 finding = whole
-        if excused := self.local.follows(question) or special:
+        if excused := self.local.follows(question, near) or special:
             return excused
         if (
             relation == ":="

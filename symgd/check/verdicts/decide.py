@@ -29,6 +29,7 @@ def confirm(tester: Tester, finding: Finding, near: Surroundings) -> Claim | Non
         if a.comparison.sample and best and a.resolution == best.resolution
     ]
     readable[1:] = [a for a in readable[1:] if all(key[0] != "rank" for key in a.pins)]
+    readable.sort(key=lambda attempt: attempt.mixes_examples)
     if best and best.strangers and not (near.values or finding.question.at_optimum):
         readable = readable[:1]
     unstated = None

@@ -120,7 +120,8 @@ def _of_means(before: Node, tree: Node) -> Iterator[Slip]:
     if "i" in before.names() or "i" not in index_letters(tree) or tree.has("sum", "prod"):
         return
     for factors in (node.args for node in tree.walk() if node.kind == "mul"):
-        counts = (f for f in factors if f.kind == "div" and f.args[1].names() & notation.COUNTS)
+        divisors = (part for f in factors if f.kind == "div" for part in factors_of(f.args[1]))
+        counts = (part for part in divisors if part.name in notation.COUNTS)
         targets = (use for f in factors for use in f.symbols() if use.name in notation.TARGETS)
         if any(counts) and any("i" in index_letters(target) for target in targets):
             yield "other", "the sum over i is missing"

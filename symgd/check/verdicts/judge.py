@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import replace
 
-from symgd.check import cues, notation
+from symgd.check import cues, limits, notation
 from symgd.check.choices import Conflict
 from symgd.check.limits import Budget, OverLimit, Unreadable
 from symgd.check.parse.layout import EQUALITIES, Chain, Side
@@ -55,8 +55,6 @@ from symgd.check.verdicts.worked import Numbers
 _SAME_SENTENCE = 40  # characters between a value and the claim that it is set for
 # A note is obscure once this many of its claims are unchecked, and this share of them.
 _FEW_UNCHECKED, _OBSCURE_SHARE = 4, 0.25
-# One claim's failure never stops a file. The tests narrow this, so that it hides no fault.
-SURVIVED: tuple[type[Exception], ...] = (Exception,)
 
 
 class Judge:
@@ -103,7 +101,7 @@ class Judge:
                 claims = [Claim(UNCHECKED, str(error)).at(chain.sides[-1])]
             except OverLimit:
                 raise
-            except SURVIVED:
+            except limits.SURVIVED:
                 reason = "symgd cannot follow this formula. Split it up"
                 claims = [Claim(UNCHECKED, reason).at(chain.sides[-1])]
             self._verdicts.update(claim.verdict for claim in claims)

@@ -74,7 +74,7 @@ class LocalJudge:
             return Claim(CORRECT, f"this puts in the solution for {latex(parameter)}")
         return None
 
-    def follows(self, question: Question) -> Claim | None:
+    def follows(self, question: Question, near: Surroundings) -> Claim | None:
         """The claim holds if the derivatives are as the page has stated them."""
 
         def believe(node: Node) -> Node:
@@ -88,7 +88,10 @@ class LocalJudge:
             return Node("entry", stated, *examples) if stated else node
 
         left, right = (side.rewrite(believe) for side in (question.left, question.right))
-        if (left, right) != (question.left, question.right) and self._holds(question, left, right):
+        if (left, right) == (question.left, question.right):
+            return None
+        finding = self.tester.test(replace(question, left=left, right=right))
+        if (claim := confirm(self.tester, finding, near)) and claim.verdict == CORRECT:
             return Claim(CORRECT, "this follows from the derivative as it is stated above")
         return None
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from symgd.check import cues, notation
 from symgd.check.evaluate.points import Values
 from symgd.check.printing import latex
-from symgd.check.scope.facts import BINARY, ONE_HOT, SIGNS
+from symgd.check.scope.facts import BINARY, ONE_HOT, SIGNS, is_inner_slope
 from symgd.check.scope.labels import is_label
 from symgd.check.shapes.reading import Reading
 from symgd.check.tree import (
@@ -22,6 +22,7 @@ from symgd.check.tree import (
     index_letters,
     likeliest,
     negated,
+    product,
     summed,
     symbol,
     total,
@@ -77,6 +78,7 @@ def special_cases(
     yield from _stochastic(question, reading, near)
     yield from _implied_sum(question, reading, near)
     yield from _by_all_examples(question)
+    yield from _mean_in_dw(question, reading)
     if cues.ABSORBED.search(near.prose) and not (
         near.is_update or cues.INTERCEPT.search(near.prose)
     ):
@@ -260,6 +262,14 @@ def _by_all_examples(question: Question) -> Iterator[SpecialCase]:
     if is_by_output and not index_letters(left) and question.right.has("sum"):
         advice = f"this adds up the slopes by each example's {latex(left.args[1])}. Say so"
         yield SpecialCase(replace(question, left=summed(left)), False, advice)
+
+
+def _mean_in_dw(question: Question, reading: Reading) -> Iterator[SpecialCase]:
+    """The dZ of dW = dZ Aᵀ/m is that of each example's own loss, which is m times the mean's."""
+    count = reading.hints.facts.count_left_to_dw(question.left, question.right)
+    if count and count in question.right.symbols():
+        right = question.right.rewrite(lambda n: product(count, n) if is_inner_slope(n) else n)
+        yield SpecialCase(replace(question, right=right), True, "dZ is that of one example")
 
 
 def _stochastic(question: Question, reading: Reading, near: Surroundings) -> Iterator[SpecialCase]:

@@ -28,6 +28,7 @@ from symgd.check.tree import (
     head_symbol,
     index,
     index_letters,
+    is_numeric,
     likeliest,
     negated,
     product,
@@ -102,7 +103,7 @@ def _of_residual(call: Node) -> Iterator[Edit]:
 
 
 def _of_density(part: Node) -> Iterator[Edit]:
-    """One that is built like a normal density, with σ or σ² for its variance."""
+    """One that is built like a normal density, and does not integrate to 1."""
     factors = factors_of(part)
     bells = [f for f in factors if (f.kind, f.name) == ("function", "exp")]
     scales = [f for f in factors if f.kind == "div" and f.names() == {"π", "σ"}]
@@ -113,13 +114,14 @@ def _of_density(part: Node) -> Iterator[Edit]:
     if len(deviations) != 1:
         return
     value, sigma = symbol("x"), next(use for use in scales[0].symbols() if use.name == "σ")
-    written = product(scales[0], bells[0].replace(deviations[0], value)).replace(sigma, symbol("σ"))
-    if written.names() != {"π", "σ", "x"}:
+    exponent = bells[0].args[0].replace(deviations[0], value)
+    if exponent.names() != {"σ", "x"}:
         return
-    tester = Tester(Scope(), Facts(positive={"σ"}))
-    expected = (normal_density(value, v) for v in (Node("pow", symbol("σ"), TWO), symbol("σ")))
-    findings = [tester.test(Question(density, written), False) for density in expected]
-    if all(finding.is_refuted and not finding.success for finding in findings):
+    # c exp(-a x²) integrates to 1 if π c² = a.
+    needed = negated(product(symbol("π"), Node("pow", product(scales[0], value), TWO)))
+    left, right = (side.replace(sigma, symbol("σ")) for side in (needed, exponent))
+    finding = Tester(Scope(), Facts(positive={"σ"})).test(Question(left, right), False)
+    if finding.is_refuted and not finding.success:
         others = (f for f in factors if f not in (*bells, *scales))
         density = normal_density(deviations[0], Node("pow", sigma, TWO))
         yield Edit("other", product(*others, density), "this is not the normal density")
@@ -133,6 +135,8 @@ def _of_log_loss(part: Node) -> Iterator[Edit]:
         is_negative, (label, *rest) = _signed_factors(success)
         if label.name not in notation.TARGETS or [f.name for f in rest] != ["log"]:
             continue
+        if is_numeric(rest[0]):
+            continue  # 1 - 0.5 is 0.5
         chance = rest[0].args[0]
         complement, logged = _complement(label), function("log", _complement(chance))
         is_opposed, factors = _signed_factors(failure)

@@ -73,6 +73,15 @@ class Attempt:
         return {name for name in names if not name.startswith((SHIFT, "…", "I_"))}
 
     @property
+    def mixes_examples(self) -> bool:
+        """Whether the W of Z = WX is read as m × m, as only weighted least squares has it."""
+        tensor = self.reading.tensors.get("W") if self.reading else None
+        is_square = tensor and [axis.root.is_example for axis in tensor.axes] == [True, True]
+        return bool(is_square) and any(
+            node.kind == "mul" and node.args[0].name == "W" for node in self.program.nodes()
+        )
+
+    @property
     def guesses(self) -> list[str]:
         return self.program.guesses + (self.reading.guesses if self.reading else [])
 
@@ -99,11 +108,7 @@ class Finding:
     def best(self) -> Attempt | None:
         """The likeliest attempt under the nearest definitions."""
         nearest = [attempt for attempt in self.attempts if _is_nearest(attempt.resolution)]
-        return min(
-            nearest,
-            key=lambda a: (bool(a.strangers), bool(a.program.guesses), not _is_sure(a.reading)),
-            default=None,
-        )
+        return min(nearest, key=_oddities, default=None)
 
 
 class Tester:
@@ -199,6 +204,9 @@ class Tester:
         for key, pin in attempt.pins.items():
             if key[0] == "product" and pin is False and attempt.hints.is_dot_product(key[1]):
                 yield f"this holds only if {latex(key[1])} is taken entry by entry. Write ⊙"
+        count = self.facts.count_left_to_dw(question.left, question.right)
+        if count and self.facts.has_mean_in_dz is False and count not in question.right.symbols():
+            yield f"the slopes above are those of one example, so this needs 1/{count.name}"
         for entry in _without_example(question.right):
             yield f"{latex(entry)} lacks the index of its example. Write it"
         for key in (*attempt.choices.open, *attempt.pins):
@@ -317,8 +325,10 @@ def _without_example(tree: Node) -> Iterator[Node]:
             yield from (u for u in bare if u.name in marked and u.args[0].args != index.args)
 
 
-def _is_sure(reading: Reading | None) -> bool:
-    return reading is not None and not reading.guesses
+def _oddities(attempt: Attempt) -> tuple[bool, ...]:
+    """What makes an attempt less likely, the worst first."""
+    is_unsure = attempt.reading is None or bool(attempt.reading.guesses)
+    return bool(attempt.strangers), bool(attempt.program.guesses), is_unsure, attempt.mixes_examples
 
 
 def _is_nearest(resolution: Pins) -> bool:
@@ -346,5 +356,5 @@ def _is_vacuous(attempt: Attempt, question: Question) -> bool:
     if question.at_optimum:
         return ZERO not in (question.left, question.right) and bool(attempt.pins)
     is_formula = question.right.has("symbol") and not question.right.has("diff")
-    is_slope = "diff" in (question.left.kind, negated(question.left).kind)
+    is_slope = bool({"diff", "d"} & {question.left.kind, negated(question.left).kind})
     return bool(attempt.program.guesses) or (is_slope and is_formula)

@@ -92,6 +92,7 @@ class Numbers:
         if not outcomes:
             return []
         is_new, references, claims = min(outcomes, key=lambda one: one[2][0].verdict != CORRECT)
+        lacks_old = len(outcomes) < len(self._ages(head))  # and the old values may be meant
         stems = {name.partition("_")[0] for name in references[0].inputs}
         if is_new and any(name.partition("_")[0] in stems for name in accounts.exact.updated):
             accounts.complete_step()
@@ -101,7 +102,7 @@ class Numbers:
                 ledger.slopes[head] = references[0]._replace(entries=entries)
         elif place := self.calculator.place(head):
             store(accounts.stated.derived, place, stated)
-        return accounts.hedged(claims, references, bool(LATER_ON.search(near.lead)))
+        return accounts.hedged(claims, references, lacks_old or bool(LATER_ON.search(near.lead)))
 
     def _ages(self, head: Node) -> list[bool]:
         """Whether a quantity is about the values after the latest update, the likelier first."""

@@ -69,9 +69,8 @@ class Facts:
     def count_left_to_dw(self, left: Node, right: Node) -> Node | None:
         """The m of a mean loss, if a claim makes dW of a dZ that may be without it."""
         is_made = left.kind == "d" and any(map(is_inner_slope, right.walk()))
-        return (
-            self._count if is_made and not (is_inner_slope(left) or self.has_mean_in_dz) else None
-        )
+        is_due = not (is_inner_slope(left) or self.has_mean_in_dz)
+        return self._count if is_made and is_due else None
 
     def declare(self, node: Node, *sizes: Node) -> None:
         """Record the sizes of a symbol, with how many indices it had when they were stated."""

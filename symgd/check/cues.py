@@ -14,7 +14,8 @@ ASCENT = _cue(
     r"ascent|maximi[sz]\w+|(?<!negative log.)(?<!negative )likelihood|vraisemblance|verosimilitud",
     "上升|最大|似然|尤度|правдоподоб",
 )
-DESCENT = _cue(r"gradient descent|minimi[sz]\w+", "梯度下降|最小化|勾配降下|경사 ?하강")
+DESCENT = _cue(r"gradient descent", "梯度下降|勾配降下|경사 ?하강")
+EXTREMUM = _cue(r"m(in|ax)im\w+|optim\w+", "最[小大优]")
 REWARD = _cue(r"rewards?|policy|utility|adversar\w+|attack\w*|ELBO", "奖励|策略|对抗")
 CLIMBING = _cue(r"gradient ascent", "梯度上升")
 GRADIENT = _cue(r"gradient(?! descent| ascent)|derivative|(?<!z.)score", "梯度(?!下降)|导数|勾配")
@@ -65,6 +66,11 @@ BINARY = _cue(r"0 or 1|zeros and ones|binary|bernoulli", "二分类|二値")
 LINEAR = _cue(
     r"linear regression|r[ée]gres+i[oó]n lin[ée]a\w+|lineare regression",
     "线性回归|線性迴歸|線形回帰|선형 ?회귀|линейн\\w+ регресс",
+)
+OTHER_MODEL = _cue(
+    r"ridge|lasso|weighted|generali[sz]ed|regulari[sz]\w+|penal\w+|polynomial|non.?linear|neural"
+    r"|network|neuron|multinomial|softmax|tanh|relu|unlike",
+    "岭|加权|正则|多项式|非线性|神经",
 )
 LEAST_SQUARES = _cue(
     r"least.squares?|normal equations?|OLS", "最小二乘|正规方程|正規方程|정규 ?방정식"

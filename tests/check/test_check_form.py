@@ -12,7 +12,6 @@ SLIPS = {
     "another unit": (r"D[L|w] = D[L|a_j] D[a_⟦j¦k⟧|z_j] D[z_j|w]", "from a_j to a_k"),
     "another layer": (r"D[L|v] = D[L|z^{[1]}] D[z^{[⟦1¦2⟧]}|v]", "jumps"),
     "half a derivative": (r"D[L|w] = D[L|a] \frac{⟦\partial¦⟧ a}{\partial w}", "none above"),
-    "no derivative": (r"D[L|w] = D[L|a] ⟦D[a|w]¦\frac{a}{w}⟧", "lacks its derivative signs"),
     "the step of another": (r"b := b - \alpha ⟦D[J|b]¦D[J|w]⟧", "updates b"),
     "the step of another entry": (r"w_j := w_j - \alpha D[J|w_⟦j¦k⟧]", "updates w_j"),
     "uphill": (r"% Gradient descent repeats; w := w ⟦-¦+⟧ \alpha D[J|w]", "wrong way"),

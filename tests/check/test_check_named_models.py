@@ -5,7 +5,7 @@ from shorthand import right_and_wrong, verdicts
 
 SQUARES = r"J = \frac1{2m} \sum_{i=1}^m (h_\theta(x^{(i)}) - y^{(i)})^2;"
 RESIDUALS = r"\frac1m \sum_{i=1}^m (h_\theta(x^{(i)}) - y^{(i)})"
-LOG_LOSS = r"J = -\sum_i [y_i \log \hat y_i + (1 - y_i) \log(1 - \hat y_i)];"
+LOG_LOSS = r"J(w, b) = -\sum_i [y_i \log \hat y_i + (1 - y_i) \log(1 - \hat y_i)];"
 NOTES = {
     "any feature": ("Linear regression", SQUARES + rf"D[J|\theta_j] = ⟦¦2⟧{RESIDUALS} x_j^{{(i)}}"),
     "a line": ("Linear regression", SQUARES + rf"D[J|\theta_0] = ⟦¦-⟧{RESIDUALS}"),

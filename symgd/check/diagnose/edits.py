@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from symgd.check import notation
 from symgd.check.diagnose.coefficients import UNIT, coefficient_of, scaled
 from symgd.check.tree import (
     BINDERS,
@@ -104,7 +105,10 @@ def of_exchanged_letters(tree: Node) -> Iterator[Edit]:
 def of_layers(tree: Node) -> Iterator[Edit]:
     """Take a name from the layer before or after."""
     for node, put in places(tree):
-        for old in (at for at in node.args if node.kind == "symbol" and at.name == LAYER):
+        is_numbered = len(node.args) == 1 and node.args[0].kind == "index"  # as δ_2 is
+        is_numbered = is_numbered and (integer(node.args[0].args[0]) or 0) > 0
+        layers = (at for at in node.args if at.name == LAYER or is_numbered)
+        for old in layers if node.kind == "symbol" else ():
             base, step = offset_of(old.args[0])
             for new in (old.with_args(shifted(base, step + by)) for by in (-1, 1)):
                 yield _swap("index", node, node.replace(old, new), put)
@@ -204,6 +208,10 @@ def of_structure(tree: Node) -> Iterator[Edit]:
                 yield _swap("other", node, raised, put)
         elif node.kind == "sum":
             yield Edit("other", put(node.args[0]), "this sum does not belong: {}", (node,))
+        elif node.kind == "call" and node.args[0].name in notation.ACTIVATIONS | {"σ"}:
+            yield _swap("other", node, Node("prime", node), put)
+        elif node.kind == "neg" and node.args[0].kind in ("symbol", "function"):
+            yield _swap("other", node, negated(Node("pow", node.args[0], number(2))), put)
         elif node.kind == "div":
             yield _swap("other", node, node.with_args(*node.args[::-1]), put)
     for node, put in list(places(tree, "mul", "div"))[1:]:

@@ -61,14 +61,13 @@ def _in_latex(lines: list[str]) -> Iterator[list[Row]]:
 
 
 def _is_summary(row: Row, table: list[Row]) -> bool:
-    """A row of totals says so, or is the last one and has the sum of each column."""
+    """A row of totals says so, or is the last one, has no label, and has the sum of each column."""
     if _TOTAL.search(row[1][0]):
         return True
     columns = zip(*(cells for _, cells in table[1:]), strict=False)
-    numbers = [
-        [float(c) for c in column] for column in columns if all(map(_PLAIN.fullmatch, column))
-    ]
-    is_last = row is table[-1] and len(table) > 4 and len(numbers) > 1
+    plain = (column for column in columns if all(map(_PLAIN.fullmatch, column)))
+    numbers = [[*map(float, column)] for column in plain]
+    is_last = row is table[-1] and not row[1][0] and bool(numbers)
     return is_last and all(isclose(sum(column[:-1]), column[-1]) for column in numbers)
 
 

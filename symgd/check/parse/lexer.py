@@ -159,6 +159,8 @@ class _Lexer:
         elif name in notation.MATRICES and self._peek() == "{":  # as plain TeX has them
             entries = self._argument()
             yield from (Token("BEGIN", "matrix", line), *entries, Token("END", "matrix", line))
+        elif name == "binom":
+            yield from _binomial(self._argument(), self._argument(), line)
         elif name == "bbox":
             if self._peek() == "[":  # its colour and border
                 self._run(r"[^\]]+")
@@ -380,6 +382,17 @@ def _as_derivative(above: list[Token], below: list[Token]) -> list[list[Token]]:
         is_wrapped = has_terms and is_first_order and rest[0].kind not in ("SUP", "SUB")
         parts.append([mark, *(_bracketed(rest, mark.line) if is_wrapped else rest)])
     return parts
+
+
+def _binomial(count: list[Token], chosen: list[Token], line: int) -> list[Token]:
+    """Only a count makes it a coefficient, since it is typed for a column as well."""
+    is_whole = all(token.kind == "NUMBER" and token.text.isdecimal() for token in count + chosen)
+    if not is_whole and all(token.text not in notation.COUNTS | set("kKr") for token in count):
+        return [Token("UNKNOWN", r"\binom", line)]
+    rest = [*count, Token("SIGN", "-", line), *_bracketed(chosen, line)]
+    bang = Token("BANG", "!", line)
+    n, k, others = ([*_bracketed(part, line), bang] for part in (count, chosen, rest))
+    return [Token("FRAC", r"\frac", line), *_braced(n, line), *_braced(k + others, line)]
 
 
 def _is_compound(tokens: list[Token]) -> bool:

@@ -15,7 +15,7 @@ _PACKAGES = r"""
 \def\norm#1{\lVert #1\rVert} \def\abs#1{\lvert #1\rvert} \def\R{\mathbb{R}} \def\T{\top}
 \def\pdv#1#2{\frac{\partial #1}{\partial #2}} \def\dv#1#2{\frac{d #1}{d #2}} \def\dd{d}
 \def\grad{\nabla} \def\vb#1{\mathbf{#1}} \def\argmin{\arg\min} \def\argmax{\arg\max}
-\def\binom#1#2{\frac{(#1)!}{(#2)!((#1)-(#2))!}} \def\eps{\epsilon} \def\sumin{\sum_{i=1}^n}
+\def\eps{\epsilon} \def\sumin{\sum_{i=1}^n}
 """
 
 

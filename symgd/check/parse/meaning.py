@@ -308,7 +308,8 @@ class Reader:
         if name in self.known.defined and name in self.known.functions:
             return (True, False)
         is_at_number = group.args[0].kind == "number" and name in _CALLED_AT_NUMBERS
-        is_at_number |= name in _CALLED_AT_NUMBERS and _is_moved(group.args[0])
+        if name in _CALLED_AT_NUMBERS - self.known.functions.keys() and _is_moved(group.args[0]):
+            return (True, False)
         is_tuple = group.args[0].kind in ("items", "relation") and group.name == "("
         if name in self.known.functions or is_at_number or is_tuple:
             return (True,)

@@ -69,11 +69,16 @@ def _signed(negative: bool, term: Node) -> Node:
     return Node("neg", term) if negative else term
 
 
+def _stems(units: list[Unit]) -> set[str]:
+    return {name for unit in units if isinstance(unit, Operand) for name in unit.node.names()}
+
+
 def _with_dots_apart(terms: list[Term]) -> Iterator[Term]:
     """`a_1 + a_2 … + b` and `a_1 + a_2 … a_n` have lost a plus sign or two."""
     for at, (negative, units) in enumerate(terms):
         dots = [k for k, unit in enumerate(units) if unit == Operand(DOTS)]
-        if at and dots and dots[0] and not any(isinstance(unit, (str, Prefix)) for unit in units):
+        is_series = at and dots and _stems(units[: dots[0]]) == _stems(terms[at - 1][1])
+        if is_series and dots[0] and not any(isinstance(unit, (str, Prefix)) for unit in units):
             parts: list[list[Unit]] = [units[: dots[0]], [Operand(DOTS)], units[dots[-1] + 1 :]]
             yield from ((negative, part) for part in parts if part)
         else:

@@ -187,6 +187,8 @@ class Scripts:
         """The indices in one item of a subscript; none if the item is a label."""
         if look.has("mark", "times", "relation", "function"):
             return []
+        if name in set("CEJL") and (letters(look) == ["i", "n"] or (name, look.name) == ("C", "0")):
+            return []  # the losses E_in and C_0
         if look.kind in ("sub", "sup") and look.args[0].kind == "name":
             return [self.read(look)]  # a class label as an index, as in μ_{y_i}
         found = letters(look)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import dropwhile, pairwise
+from itertools import dropwhile, pairwise, takewhile
 
 from symgd.check import notation
 from symgd.check.limits import MAX_NESTING, OverLimit
@@ -180,7 +180,10 @@ def _without_small_limits(tokens: list[Token]) -> list[Token]:
     for at, (sign, limit, script) in enumerate(zip(tokens, tokens[1:], tokens[2:], strict=False)):
         if (sign.text, limit.text, script.kind) == ("=", r"\lim", "SUB"):
             end = group_end(tokens, at + 3)
-            if tokens[end - 2].text == "0":
+            # The step must be a new letter, and not the variable.
+            step = {token.text for token in tokens[at + 4 : end - 3]}
+            head = takewhile(lambda token: token.kind != "RELATION", tokens)
+            if tokens[end - 2].text == "0" and step - {token.text for token in head}:
                 return [*tokens[:at], sign._replace(text="≈"), *_without_small_limits(tokens[end:])]
     return tokens
 

@@ -91,7 +91,7 @@ class Vocabulary:
                 for side in chain.sides[1:2]
             )
             if chain.is_equation and not is_update:
-                self._learn_head(factors(likeliest(chain.head)))
+                self._learn_head(factors(likeliest(chain.head)), chain.sides[-1].tree)
             for side in chain.sides:
                 self.has_shorthands |= _is_shorthand(factors(side.tree))
                 for look in side.tree.walk():
@@ -102,7 +102,7 @@ class Vocabulary:
     def is_indexed(self, name: str) -> bool:
         return not self.subscripts[name].isdisjoint(self.indices)
 
-    def _learn_head(self, head: tuple[Node, ...]) -> None:
+    def _learn_head(self, head: tuple[Node, ...], value: Node) -> None:
         base, scripts = unwind(head[0])
         if base.kind != "name" or len(head) > 2:
             return
@@ -113,8 +113,12 @@ class Vocabulary:
             return
         if len(head) == 1:
             self.defined.add(base.name)
-        elif base.name not in notation.WEIGHTS | {"x", "X"} and (names := plain_names(head[1])):
-            self.functions[base.name].update(names)
+        elif base.name not in ("x", "X") and (names := plain_names(head[1])):
+            # θ(s) = 1/(1 + exp(-s)) is a function, but w(t) counts steps.
+            used = {look.name for look in value.walk()}
+            is_formula = base.name not in used and set(names) <= used - notation.INDICES
+            if base.name not in notation.WEIGHTS or is_formula:
+                self.functions[base.name].update(names)
         if is_new and not scripts:
             self.undecorated.add(base.name)
 

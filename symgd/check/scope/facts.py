@@ -92,10 +92,10 @@ class Facts:
             self._read_size_in_words(chain, before)
             return False
         relation, right = chain.sides[-1].relation, likeliest(chain.sides[-1].tree)
-        if is_inner_slope(head) and not right.has(*DERIVATIVES):
-            self.has_mean_in_dz = _divisor(right) is not None
+        if is_inner_slope(head) and (right.kind == "diff" or not right.has(*DERIVATIVES)):
+            self.has_mean_in_dz = right.kind == "diff" or count_divided_by(right) is not None
         elif (name := head_symbol(head)) and is_loss_name(name.name) and right.has("sum"):
-            self._count = _divisor(right)
+            self._count = count_divided_by(right)
         subjects = [s for s in (head.args if head.kind == "list" else [head]) if s.kind == "symbol"]
         if relation == "∈":
             for subject in subjects:
@@ -178,10 +178,9 @@ def is_inner_slope(node: Node) -> bool:
     return node.kind == "d" and node.args[0].name[:1] not in notation.WEIGHTS
 
 
-def _divisor(tree: Node) -> Node | None:
-    """The count that a formula divides by."""
+def count_divided_by(tree: Node) -> Node | None:
     below = (part for n in tree.walk() if n.kind == "div" for part in factors_of(n.args[1]))
-    return next((part for part in below if part.name in notation.COUNTS), None)
+    return next((part for part in below if part.name in notation.COUNTS and not part.args), None)
 
 
 def _centred_by(sentence: str) -> set[str]:

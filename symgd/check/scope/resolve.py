@@ -27,18 +27,21 @@ from symgd.check.tree import (
     LAYER,
     SUB,
     UNREADABLE,
+    ZERO,
     Node,
     either,
     function,
     head_symbol,
     index_letters,
+    integer,
     layer_of,
     likeliest,
+    number,
     symbol,
     total,
 )
 
-_MOST_NESTED_CALLS = 4
+_MOST_NESTED_CALLS, _MOST_LAYERS = 4, 9
 
 
 class Unusable(Conflict):
@@ -123,12 +126,18 @@ class Resolver:
     def _over_layers(self, node: Node) -> Node:
         """To the slope by one layer's weights, the other layers' terms are a constant."""
         body, letter = node.args[:2]
+        first, last = map(integer, node.args[2:4])
+        if node.kind == "sum" and first is not None and last and first <= last <= _MOST_LAYERS:
+            terms = (body.replace(letter, number(layer)) for layer in range(first, last + 1))
+            return total(*map(self.resolve, terms))
         variables = (n.args[-1] for n in self.lookup.claimed if n.kind in ("diff", "d"))
-        wanted = _layers(part for variable in variables for part in variable.walk())
+        wanted, *others = _layers(part for v in variables for part in v.walk()) or [ZERO]
         is_apart = not any(layer_of(use) and self.scope.is_defined(use) for use in body.symbols())
-        if node.kind != "sum" or len(wanted) != 1 or not is_apart:
-            raise Unreadable("symgd does not evaluate a sum or a product over layers")
-        return total(self.resolve(body.replace(letter, *wanted)), symbol("the other layers"))
+        is_apart &= _layers(body.walk()) == {letter}
+        is_covered = wanted in (letter, node.args[3]) or (integer(wanted) or 0) >= (first or 1)
+        if node.kind != "sum" or others or not (is_apart and is_covered):
+            raise Unreadable("symgd does not evaluate this sum or product over layers")
+        return total(self.resolve(body.replace(letter, wanted)), symbol("the other layers"))
 
     # Symbols
 

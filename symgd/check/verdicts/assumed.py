@@ -19,6 +19,7 @@ from symgd.check.tree import (
     function,
     head_symbol,
     index,
+    integer,
     negated,
     product,
     summed,
@@ -33,17 +34,25 @@ def assumed_definitions(chain: Chain, prose: str, scope: Scope, facts: Facts) ->
     whole = Node("list", *(side.tree for side in chain.sides))
     uses = [use.renamed(estimated(use.name)) for use in whole.symbols()]
     weights = [use for use in uses if use.name in notation.WEIGHTS - {"b"}]
+    numbers = (integer(at.args[0]) or 0 for use in uses for at in fixed_indices(use))
+    has_features = any(use.name[0] == "x" and fixed_indices(use) for use in uses)
+    if cues.OTHER_MODEL.search(prose) or max(numbers, default=0) > 1 or has_features:
+        return []
     if any(scope.is_defined(use) and not is_loss_name(use.name) for use in whole.symbols()):
         return []
     loss = next((d for d in scope.recent() if is_loss_name(d.name)), None)
     under = scope.names_under(loss) if loss else set()
     if any(use.name == "b" for use in uses):
-        weights += map(symbol, sorted(under & notation.WEIGHTS - {"b"}) or "w")
+        seen = under | facts.parameters | (loss.head.names() if loss else set())
+        weights += map(symbol, sorted(seen & notation.WEIGHTS - {"b"}))
     if not weights:
         return []
     is_solved = not (whole.has(*DERIVATIVES) or as_update(chain))
     score = _score(weights, whole.names() | (set() if is_solved else under))
-    is_logistic = any(node.name == "log" for node in loss.body.walk()) if loss else False
+    logged = [node.args[0] for node in loss.body.walk() if node.name == "log"] if loss else []
+    is_logistic = any(total(ONE, negated(chance)) in logged for chance in logged)
+    if logged and not is_logistic:
+        return []
     if is_solved:
         is_plain = not (is_logistic or under & notation.CONSTANTS or "W" in under)
         is_named = cues.LEAST_SQUARES.search(prose) or (not loss and _kinds(facts) == {cues.LINEAR})

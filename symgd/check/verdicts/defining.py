@@ -95,6 +95,8 @@ class Definer:
     def define(self, chain: Chain, question: Question, near: Surroundings) -> list[Claim] | None:
         """The claims that remain of a chain that names something. None if it names nothing."""
         found = [d for d in definitions_in(chain) if not only_applies_sigmoid(d)]
+        if found and likeliest(chain.head).name == "log" and self._is_known_function(found[0]):
+            return None  # log σ(x) = … is about σ, and gives it no new formula
         sides, claims = list(chain.sides), []
         trailing = found[-1] if found and is_head_of(found[-1], sides[-1]) else None
         if trailing:
@@ -163,6 +165,11 @@ class Definer:
 
     def _is_known(self, definition: Definition) -> bool:
         return self.scope.is_defined(definition.symbol)
+
+    def _is_known_function(self, definition: Definition) -> bool:
+        is_activation = definition.name in notation.ACTIVATIONS | {"σ"}
+        is_applied = is_activation and bool(definition.formals) and definition.written is None
+        return is_applied and self._is_known(definition)
 
     def _is_unspecified(self, body: Node) -> bool:
         """Whether it only says what something depends on, as f(a) does while f has no formula."""
@@ -265,7 +272,7 @@ class Definer:
         if left != right and not (is_rewriting or near.conditions):
             return None
         if special := confirm(self.tester, finding, near):
-            return special if special.message.startswith("this holds if") else None
+            return special if special.verdict == CORRECT and near.conditions else None
         self.scope.used.add(old)
         if cues.CONSTANT.search(near.lead) or cues.ONE_EXAMPLE.search(near.lead):
             return None

@@ -28,7 +28,7 @@ def judge_delta(
         return None
     is_recursive = "δ" in rule.body.names()
     findings = []
-    for meaning in _meanings(tester, rule):
+    for meaning in _meanings(tester, rule, "za" if is_recursive else "z"):
         left, right = (_spelled_out(side, meaning) for side in (rule.head, rule.body))
         findings.append(tester.test(replace(question, left=left, right=right)))
         claim = confirm(tester, findings[-1], near)
@@ -42,8 +42,8 @@ def judge_delta(
     return replace(claim, correction=None) if claim.verdict == WRONG else None
 
 
-def _meanings(tester: Tester, rule: Definition) -> list[Node]:
-    names = (name for name in "za" if tester.scope.is_defined(rule.symbol.renamed(name)))
+def _meanings(tester: Tester, rule: Definition, letters: str) -> list[Node]:
+    names = (name for name in letters if tester.scope.is_defined(rule.symbol.renamed(name)))
     loss = next(iter(losses(tester)), OBJECTIVE)
     slopes = [Node("diff", loss, symbol(name, *_ANY_DELTA.args)) for name in names]
     return [*slopes, *map(negated, slopes[:1])]
@@ -60,5 +60,6 @@ def _spelled_out(tree: Node, meaning: Node) -> Node:
 
 
 def _has_start(tester: Tester) -> bool:
-    """Whether an earlier rule, which was not confirmed, gives the δ of some layer."""
-    return any(earlier.name == "δ" for earlier in tester.scope.recent())
+    """Whether another rule, which is not confirmed yet, gives the δ of some layer."""
+    is_ahead = any("δ" not in later.body.names() for later in tester.scope.later["δ"])
+    return is_ahead or any(earlier.name == "δ" for earlier in tester.scope.recent())

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
 
-from symgd.check import notation
+from symgd.check import cues, notation
 from symgd.check.parse.layout import Chain, Side
 from symgd.check.parse.meaning import HALF_DERIVATIVE
 from symgd.check.printing import latex
 from symgd.check.report import UNCHECKED, WRONG, Claim
 from symgd.check.scope.definitions import is_loss_name
+from symgd.check.scope.facts import count_divided_by
 from symgd.check.tree import (
     OMITTED,
     SUB,
@@ -34,7 +35,7 @@ def with_slips_of_form(chain: Chain, claims: list[Claim]) -> list[Claim]:
     """A slip takes the place of its line's unchecked claims, unless the line has been judged."""
     for at, side in enumerate(chain.sides):
         judged = {claim.verdict for claim in claims if claim.line == side.line} - {UNCHECKED}
-        slip = next(_of_spelling(side.tree), None)
+        slip = next(_of_one_side(chain, side.tree), None)
         if at and not (slip or judged):
             slip = next(_of_step(chain, chain.sides[:at], side), None)
         if slip and WRONG not in judged:
@@ -43,12 +44,12 @@ def with_slips_of_form(chain: Chain, claims: list[Claim]) -> list[Claim]:
     return claims
 
 
-def _of_spelling(tree: Node) -> Iterator[Slip]:
+def _of_one_side(chain: Chain, tree: Node) -> Iterator[Slip]:
     """What is amiss even if the sides agree, as when both have the same slip."""
     if tree.name == HALF_DERIVATIVE:
         yield "other", HALF_DERIVATIVE
-    for node in (node for node in tree.walk() if node.kind == "add"):
-        yield from _of_series(node)
+    for node in tree.walk() if head_symbol(chain.head) else ():
+        yield from _of_series(node) if node.kind == "add" else ()
 
 
 def _of_step(chain: Chain, earlier: list[Side], side: Side) -> Iterator[Slip]:
@@ -60,7 +61,11 @@ def _of_step(chain: Chain, earlier: list[Side], side: Side) -> Iterator[Slip]:
     if side.relation == "=":
         yield from _of_sums(before, side.tree)
         yield from _of_chain_rule(chain.head, side.tree)
-    yield from _of_means(before, side.tree)
+    name = head_symbol(chain.head)
+    is_objective = _link(chain.head) or (name and is_loss_name(name.name))
+    is_step = update and update.parameter.name in notation.WEIGHTS
+    if (is_objective or is_step) and not cues.ONE_EXAMPLE.search(chain.prose):
+        yield from _of_means(before, side.tree)
 
 
 def _of_series(series: Node) -> Iterator[Slip]:
@@ -120,16 +125,17 @@ def _of_means(before: Node, tree: Node) -> Iterator[Slip]:
     if "i" in before.names() or "i" not in index_letters(tree) or tree.has("sum", "prod"):
         return
     for factors in (node.args for node in tree.walk() if node.kind == "mul"):
-        divisors = (part for f in factors if f.kind == "div" for part in factors_of(f.args[1]))
-        counts = (part for part in divisors if part.name in notation.COUNTS)
-        targets = (use for f in factors for use in f.symbols() if use.name in notation.TARGETS)
-        if any(counts) and any("i" in index_letters(target) for target in targets):
+        errors = (f for f in factors if f.has("add", "call"))
+        targets = (use for f in errors for use in f.symbols() if use.name in notation.TARGETS)
+        has_example = any("i" in index_letters(target) for target in targets)
+        if has_example and any(map(count_divided_by, factors)):
             yield "other", "the sum over i is missing"
 
 
 def _of_update(parameter: Node, value: Node) -> Iterator[Slip]:
     links = [link for node in value.walk() if (link := _link(node))]
-    if len(links) == 1 and not value.has("sum") and _are_rivals(parameter, by := links[0][1]):
+    is_plain = len(links) == 1 and not value.has("sum")
+    if is_plain and _is_other_parameter(by := links[0][1], parameter):
         yield "index", f"this updates {latex(parameter)} by the derivative for {latex(by)}"
 
 
@@ -140,14 +146,10 @@ def _of_chain_rule(head: Node, tree: Node) -> Iterator[Slip]:
         tree = likeliest(tree.args[0])
     factors = factors_of(tree)
     links = [link for factor in factors if (link := _link(factor))]
-    if whole is None or not links or not factors[1:]:
+    if whole is None or not 1 < len(links) == len(factors):
         return
-    for factor in (factor for factor in factors if factor.kind == "div"):
-        above, below = map(head_symbol, factor.args)
-        if below and any(above == by for _, by in links) and len(links) + 1 == len(factors):
-            yield "other", f"{latex(factor)} lacks its derivative signs"
-    if len(links) < len(factors):
-        return
+    if not any(of in (whole[0], *(by for _, by in links)) for of, _ in links):
+        return  # no two factors join, as in JᵀJ
     for first, second in combinations(links, 2):
         for own, other, role in zip(first, second, ("of", "by"), strict=True):
             if own == other:
@@ -156,7 +158,7 @@ def _of_chain_rule(head: Node, tree: Node) -> Iterator[Slip]:
     ends = [by for _, by in links if all(of != by for of, _ in links) and by != whole[1]]
     if len(tops) == 1 and not ends and any(whole[0] == by for _, by in links):
         yield "other", f"this is a derivative of {latex(tops[0])}, and not of {latex(whole[0])}"
-    elif len(ends) == 1 and not tops and _are_rivals(ends[0], whole[1]):
+    elif len(ends) == 1 and not tops and _is_other_parameter(ends[0], whole[1]):
         yield "index", f"this chain rule ends at {latex(ends[0])}, and not at {latex(whole[1])}"
     elif len(ends) == len(tops) == 1 and _differ_in_index(ends[0], tops[0]):
         yield "index", f"this chain rule jumps from {latex(ends[0])} to {latex(tops[0])}"
@@ -164,8 +166,10 @@ def _of_chain_rule(head: Node, tree: Node) -> Iterator[Slip]:
 
 def _link(node: Node) -> Link | None:
     node = likeliest(node)
-    of, by = map(head_symbol, node.args) if node.kind == "diff" else (None, None)
-    return (of, by) if of and by else None
+    if node.kind != "diff" or likeliest(node.args[1]).kind != "symbol":
+        return None
+    of = head_symbol(node.args[0])
+    return (of, likeliest(node.args[1])) if of else None
 
 
 def _differ_in_index(first: Node, second: Node) -> bool:
@@ -173,12 +177,13 @@ def _differ_in_index(first: Node, second: Node) -> bool:
     return is_alike and first != second
 
 
-def _are_rivals(first: Node, second: Node) -> bool:
-    """Whether two symbols are surely different parameters, as w and b or θ_0 and θ_1 are."""
-    stems = {use.name[0].lower() for use in (first, second)}
-    if not stems <= notation.WEIGHTS | set("uv"):
+def _is_other_parameter(found: Node, wanted: Node) -> bool:
+    """As b is for w, and θ_1 for θ_0."""
+    stems = {use.name[0].lower() for use in (found, wanted)}
+    is_parameter = found.name[0] in notation.WEIGHTS | set("UV")
+    if not (is_parameter and stems <= notation.WEIGHTS | set("uv")):
         return False
     if len(stems) > 1:
         return stems.isdisjoint("θβω")  # these may stand for all the others
-    entries = [use.with_args(*(at for at in use.args if at.name == SUB)) for use in (first, second)]
+    entries = [use.with_args(*(at for at in use.args if at.name == SUB)) for use in (found, wanted)]
     return _differ_in_index(*entries)

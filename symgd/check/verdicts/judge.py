@@ -60,9 +60,11 @@ _FEW_UNCHECKED, _OBSCURE_SHARE = 4, 0.25
 class Judge:
     """Judges one note after another, each with the definitions and facts of those before it."""
 
-    def __init__(self, facts: Facts | None = None, is_strict: bool = False):
+    def __init__(
+        self, facts: Facts | None = None, is_strict: bool = False, budget: Budget | None = None
+    ):
         self.scope, self.facts, self.is_strict = Scope(), facts or Facts(), is_strict
-        self.tester = Tester(self.scope, self.facts, Budget(is_limited=not is_strict))
+        self.tester = Tester(self.scope, self.facts, budget or Budget(is_limited=not is_strict))
         self.updates, self.moments = UpdateJudge(self.tester), Moments(self.tester)
         self.numbers = Numbers(self.tester, self.updates, self.moments)
         self.chains = ChainJudge(self.tester, self.numbers)
@@ -149,16 +151,17 @@ class Judge:
         return with_slips_of_form(chain, claims)
 
     def _as_named(self, chain: Chain, question: Question, near: Surroundings) -> list[Claim]:
-        """Judge by the model that the page names. A failure counts only if a repair mends it."""
+        """Judge by the model that the page names. Only a sign or a factor may be amiss then."""
         assumed = assumed_definitions(chain, near.prose, self.scope, self.facts)
         if self.is_strict or not assumed:
             return []
-        other = Judge(self.facts)
+        other = Judge(self.facts, budget=self.tester.budget)
         other.scope.enter(chain.section)
         for definition in assumed:
             other.scope.define(definition)
         claims = other._formulas(chain, question, replace(near, is_understood=False))
-        return claims if all(c.verdict == CORRECT or c.correction for c in claims) else []
+        is_meant = all(c.verdict == CORRECT or c.mistake in ("sign", "factor") for c in claims)
+        return claims if is_meant else []
 
     def _is_obscure(self) -> bool:
         unchecked = self._verdicts[UNCHECKED]
@@ -316,7 +319,7 @@ class Judge:
             or value.kind in ("list", "matrix", "symbol", UNREADABLE)
         ):
             return False
-        name = estimated(head.name)
+        name = _solved_for(head, value)
         is_stationary = (
             self._last is not None
             and self._last.sides[-1].tree == ZERO
@@ -347,7 +350,9 @@ class Judge:
 
     def _solution(self, chain: Chain, question: Question, near: Surroundings) -> list[Claim]:
         head = likeliest(chain.head)
-        parameter = head.renamed(estimated(head.name))
+        parameter = head.renamed(_solved_for(head, chain.sides[1].tree))
+        if losses(self.tester, head) and not losses(self.tester, parameter):
+            parameter = head  # the loss is written in the estimates
         self.facts.parameters.add(parameter.name)
         sides = [replace(chain.sides[0], tree=parameter), *chain.sides[1:]]
         asked = replace(question, left=parameter, right=sides[1].tree)
@@ -404,6 +409,13 @@ def _looks_like_a_loss(tree: Node) -> bool:
         node.name == "log" or (node.kind == "pow" and TWO in node.args) for node in tree.walk()
     )
     return is_summed and is_curved and not tree.names().isdisjoint(notation.TARGETS)
+
+
+def _solved_for(head: Node, value: Node) -> str:
+    """The w of ŵ, or of w with any label before a formula such as least squares has."""
+    stem = estimated(head.name.partition("_")[0])
+    is_labelled = stem in notation.WEIGHTS and value.has("transpose") and _is_closed_form(value)
+    return stem if is_labelled else estimated(head.name)
 
 
 def _is_closed_form(value: Node) -> bool:

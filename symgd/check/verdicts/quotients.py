@@ -24,9 +24,11 @@ def judge_quotient(left: Node, right: Node) -> Claim | None:
     name = head_symbol(slope.args[0])
     if rise.args[0].kind == "neg" or any(e.kind != "call" or e.args[0] != name for e in ends):
         return None
-    moved = [(u, v) for u, v in zip(ends[0].args, ends[1].args, strict=False) if u != v]
+    if len(ends[0].args) != len(ends[1].args):
+        return None
+    moved = [(u, v) for u, v in zip(ends[0].args, ends[1].args, strict=True) if u != v]
     variables = slope.args[1:] if slope.kind == "diff" else likeliest(slope.args[0]).args[1:]
-    if len(moved) != 1 or not any(v in total(*moved[0]).symbols() for v in variables):
+    if len(moved) != 1 or not any(all(_is_near(v, at) for at in moved[0]) for v in variables):
         return None
     if not is_subtracted:
         return Claim(WRONG, "a difference quotient subtracts its two values", mistake="sign")
@@ -39,3 +41,9 @@ def judge_quotient(left: Node, right: Node) -> Claim | None:
         return None
     mistake = "sign" if scaled.success.comparison.factor < 0 else "factor"
     return Claim(WRONG, f"this should be divided by {latex(step)}", mistake=mistake)
+
+
+def _is_near(variable: Node, point: Node) -> bool:
+    """As x, x + h and x - h are to x."""
+    point = likeliest(point)
+    return variable == (point.args[0] if point.kind == "add" else point)

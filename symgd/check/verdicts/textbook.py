@@ -14,7 +14,7 @@ from symgd.check.parse.layout import Chain
 from symgd.check.printing import latex
 from symgd.check.report import WRONG, Claim
 from symgd.check.scope.conventions import normal_density
-from symgd.check.scope.definitions import Scope, is_loss_name
+from symgd.check.scope.definitions import Scope
 from symgd.check.scope.facts import Facts
 from symgd.check.tree import (
     DERIVATIVES,
@@ -38,6 +38,7 @@ from symgd.check.tree import (
 from symgd.check.verdicts.compare import Question
 from symgd.check.verdicts.trial import Tester
 
+_MOST_DOUBTFUL = 4  # places whose other readings are tried
 _SQUARED_ERRORS = ("mse", "rss", "sse", "rmse")
 _MINIMISED = ("cost", "loss", "bce", "nll")
 
@@ -70,16 +71,18 @@ def _readings(tree: Node) -> list[Node]:
 
         return visit(tree)
 
-    doubtful = [node for node in tree.walk() if node.kind == "either"][:4]
+    doubtful = [node for node in tree.walk() if node.kind == "either"][:_MOST_DOUBTFUL]
     others = (settled(node, other) for node in doubtful for other in node.args[1:])
     return [settled(None, None), *others] if doubtful else [tree]
 
 
 def _slips(chain: Chain, head: Node | None, tree: Node, is_first: bool) -> Iterator[Edit]:
     for part, put in places(tree) if tree.has("call", "function") else ():
-        found = [*_of_residual(part), *_of_density(part)]
-        found += _of_log_loss(part) if head else []
+        found = [*_of_residual(part), *(_of_log_loss(part) if head else ())]
         yield from (edit._replace(tree=put(edit.tree)) for edit in found)
+    if not chain.head.has(*DERIVATIVES) and "π" in tree.names():
+        for part, put in places(tree, "prod", "function"):  # so not one term of a mixture
+            yield from (edit._replace(tree=put(edit.tree)) for edit in _of_density(part))
     if head and is_first:
         yield from _of_sigmoid(chain, head, tree)
         yield from _of_named_loss(head, tree)
@@ -94,10 +97,10 @@ def _of_residual(call: Node) -> Iterator[Edit]:
         return
     model, (*inputs, last) = call.args[0], call.args[1].args
     target = negated(last)
-    is_target = target.kind == "symbol" and target.name in ("y", "Y")
-    is_model = model.name in notation.MODELS | notation.ACTIVATIONS | {"σ"}
-    is_input = len(inputs) == 1 and inputs[0].kind == "symbol" and inputs[0].name != target.name
-    if is_model and is_target and is_input and "i" in index_letters(target):
+    is_model = model.name == "h" or (model.name == "f" and "_" in model.tex)  # as f_w is
+    is_input = len(inputs) == 1 and inputs[0].name in notation.FEATURES | {"θ"}
+    is_example = all("i" in index_letters(part) for part in (*inputs, target))
+    if is_model and is_input and is_example and target.name in ("y", "Y"):
         residual = total(call.with_args(model, *inputs), last)
         yield Edit("other", residual, "{} belongs outside the brackets of {}", (target, model))
 
@@ -107,8 +110,10 @@ def _of_density(part: Node) -> Iterator[Edit]:
     factors = factors_of(part)
     bells = [f for f in factors if (f.kind, f.name) == ("function", "exp")]
     scales = [f for f in factors if f.kind == "div" and f.names() == {"π", "σ"}]
-    if len(bells) != 1 or len(scales) != 1 or bells[0].has("sum", "norm"):
+    if not (len(bells) == len(scales) == len(factors) - 1 == 1) or bells[0].has("sum", "norm"):
         return
+    if scales[0].args[0] != ONE or all(node.name != "sqrt" for node in scales[0].walk()):
+        return  # a half-normal, or one in two dimensions
     squares = (node for node in bells[0].walk() if node.kind == "pow" and node.args[1] == TWO)
     deviations = [node.args[0] for node in squares if node.args[0].name != "σ"]
     if len(deviations) != 1:
@@ -122,9 +127,8 @@ def _of_density(part: Node) -> Iterator[Edit]:
     left, right = (side.replace(sigma, symbol("σ")) for side in (needed, exponent))
     finding = Tester(Scope(), Facts(positive={"σ"})).test(Question(left, right), False)
     if finding.is_refuted and not finding.success:
-        others = (f for f in factors if f not in (*bells, *scales))
         density = normal_density(deviations[0], Node("pow", sigma, TWO))
-        yield Edit("other", product(*others, density), "this is not the normal density")
+        yield Edit("other", density, "this is not the normal density")
 
 
 def _of_log_loss(part: Node) -> Iterator[Edit]:
@@ -144,7 +148,6 @@ def _of_log_loss(part: Node) -> Iterator[Edit]:
         if factors[0] == total(label, negated(ONE)):
             is_opposed, factors[0] = not is_opposed, complement
         slips = [rest[0], _complement(rest[0]), function("log", total(chance, negated(ONE)))]
-        slips.append(function("log", total(ONE, chance)))
         if len(factors) != 2 or factors[0] != complement:
             continue
         term = product(complement, logged)
@@ -175,7 +178,8 @@ def _of_sigmoid(chain: Chain, head: Node, tree: Node) -> Iterator[Edit]:
         return
     score = power.args[0]
     # With weights of the other sign, 1/(1 + exp(wx)) is the same model.
-    is_mirrored = score.kind == "symbol" and score in likeliest(chain.head).args[1:]
+    is_formal = score.kind == "symbol" and score in likeliest(chain.head).args[1:]
+    is_mirrored = is_formal and head.name == "σ"
     if is_subtracted or is_mirrored:
         power = power.with_args(negated(score)) if is_mirrored else power
         yield Edit("sign", Node("div", ONE, total(ONE, power)), "this is not the sigmoid")
@@ -183,17 +187,17 @@ def _of_sigmoid(chain: Chain, head: Node, tree: Node) -> Iterator[Edit]:
 
 def _of_named_loss(head: Node, tree: Node) -> Iterator[Edit]:
     """A name such as MSE says what the formula is."""
-    name = head.name.partition("_")[0].lower()
-    if not is_loss_name(head.name) or tree.has(*DERIVATIVES):
+    name = head.name.lower()
+    if tree.has(*DERIVATIVES):
         return
     if name in _SQUARED_ERRORS:
         for part, put in list(places(tree, "sum"))[1:]:
             is_bare = not part.has("mul", "pow", "function", "norm")
             if part.kind == "add" and is_bare and part.names() & notation.TARGETS:
                 yield Edit("other", put(Node("pow", part, TWO)), "{} lacks its square", (part,))
-    terms = [_signed_factors(term) for term in tree.args] if tree.kind == "add" else []
-    is_likelihood = all(not sign and factors[-1].name == "log" for sign, factors in terms)
-    if name in _MINIMISED and len(terms) == 2 and is_likelihood:
-        label, other = (factors[0] for _, factors in terms)
-        if label.name in notation.TARGETS and other == _complement(label):
-            yield Edit("sign", negated(tree), "a loss is the negative of this log-likelihood")
+    if name in _MINIMISED and tree.kind == "add" and len(factors := factors_of(tree.args[0])) == 2:
+        label, logged = factors
+        if label.name in notation.TARGETS and logged.name == "log":
+            failure = product(_complement(label), function("log", _complement(logged.args[0])))
+            if [factors_of(term) for term in tree.args[1:]] == [factors_of(failure)]:
+                yield Edit("sign", negated(tree), "a loss is the negative of this log-likelihood")

@@ -60,7 +60,7 @@ class UpdateJudge:
         stated: Node | None,
     ) -> Claim:
         """`question` holds the conditions. `stated` is the gradient as the page has given it."""
-        if claim := _as_root_finding(parameter, value):
+        if claim := _as_root_finding(parameter, value, near):
             return claim
         named = self._named_losses(value, parameter)
         candidates = named or losses(self.tester, parameter) or losses(self.tester, parameter, True)
@@ -225,7 +225,7 @@ class UpdateJudge:
         return None
 
 
-def _as_root_finding(parameter: Node, value: Node) -> Claim | None:
+def _as_root_finding(parameter: Node, value: Node, near: Surroundings) -> Claim | None:
     """x - g/g′ is Newton's step for any g, which is the gradient if an optimum is sought."""
     value = likeliest(value)
     if value.kind != "add" or len(value.args) != 2 or value.args[0] != parameter:
@@ -241,6 +241,11 @@ def _as_root_finding(parameter: Node, value: Node) -> Claim | None:
         return None
     is_by_it = all(estimated(by.name) == estimated(parameter.name) for by in parts[1].args[1:])
     if likeliest(parts[1].args[0]) != parts[0] or not is_by_it:
+        return None
+    name = head_symbol(parts[0])
+    if name and (is_loss_name(name.name) or cues.EXTREMUM.search(near.lead)):
+        return None  # its root is not what is sought
+    if parts[0].has("call") and parameter.name not in parts[0].names():
         return None
     return _NEWTON if is_subtracted else _NEWTON_ADDED
 

@@ -31,6 +31,10 @@ HARMLESS = {
     "a polynomial": r"h = w_1 x_1 + w_2 x_2 + w_3 x_1 x_2 + w_4 x_1^2",
     "one example's share": r"D[J|z^{(i)}] = \frac1m (a^{(i)} - y^{(i)})",
     "a subscript on the sign": r"g = \frac{\partial_w J}{m}",
+    "steps in time": r"D[L|w] = D[L|h(t)] D[h(t)|h(t - 1)] D[h(t - 1)|w]",
+    "an inner slope in a step": r"w_{ij} := w_{ij} - \eta D[E|u_j] x_i",
+    "a running total": r"dw := dw + \frac1m (a^{(i)} - y^{(i)}) x^{(i)}",
+    "a product of Jacobians": r"D[g_j|w_k] = \sum_i D[r_i|w_j] D[r_i|w_k]",
     "a reward": r"% Gradient descent on the policy; w := w + \alpha D[J|w]",
 }
 

@@ -36,3 +36,15 @@ def test_only_a_named_model_is_assumed(name, note):
 )
 def test_a_name_overrules_no_formula(note):
     assert "correct" not in verdicts(f"% Linear regression by least squares; {note}")
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        r"% Weighted least squares gives; \hat\beta = (X^T X)^{-1} X^T y",
+        r"% Linear regression; \hat\beta_0 = \bar y - \hat\beta_1 \bar x_1 - \hat\beta_2 \bar x_2",
+        r"% Logistic regression; J(w, b) = -\sum_k y_k \log \hat y_k; D[J|b_k] = \hat y_k - y_k",
+    ],
+)
+def test_a_relative_of_the_model_is_not_assumed(note):
+    assert verdicts(note) == "unchecked"

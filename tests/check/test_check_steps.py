@@ -100,6 +100,33 @@ CASES = {
         r"J = \frac1{2m} \sum_{i=1}^m (Z^{(i)} - y^{(i)})^2; Z = w^T X; dZ = Z - y; dw = X dZ^T",
         "correct unchecked",
     ),
+    "a matrix in the chain rule keeps its transpose": (
+        r"X \in \mathbb{R}^{N \times D}; W \in \mathbb{R}^{D \times M}; Y = XW;"
+        r"D[L|X] = D[L|Y] W^T; D[L|X] = D[L|Y] W",
+        "correct wrong",
+    ),
+    "a product with dots after a term": (r"f = 1 + x_1 \cdots x_n; D[f|x_1] = 1", "unchecked"),
+    "a loss named in": (r"E_{in} = \|Xw - y\|^2; \nabla E_{in} = 2 X^T (Xw - y)", "correct"),
+    "a function named θ": (r"\theta(s) = 1 / (1 + e^{-s}); \theta(-s) = 1 - \theta(s)", "correct"),
+    "a labelled solution": (r"J = \|Xw - y\|^2; w_{LIN} = 2 (X^T X)^{-1} X^T y", "wrong"),
+    "a loss in the estimates": (
+        r"S = \sum_i (y_i - \hat b - \hat w x_i)^2; \hat b = \bar y - \hat w \bar x",
+        "correct",
+    ),
+    "a property of σ": (
+        r"\sigma(x) = 1 / (1 + e^{-x}); \log \sigma(x) = -\log(1 + e^{-x})",
+        "correct",
+    ),
+    "a loss has no root to find": (r"J(w) = (w - 3)^2 + 1; w := w - J(w) / J'(w)", "unchecked"),
+    "a layer outside the sum": (
+        r"R = \sum_{l=2}^L \|W^{[l]}\|^2; D[R|W^{[1]}] = 2 W^{[1]}",
+        "unchecked",
+    ),
+    "the estimate of a variance": (
+        r"L = \sum_{n=1}^N (y_n - \mu)^2 / \sigma^2 + N \log \sigma^2; D[L|\mu] = 0;"
+        r"D[L|\sigma^2] = 0; \hat\sigma^2 = \frac1N \sum_{n=1}^N (y_n - \hat\mu)^2",
+        "correct",
+    ),
     # Layouts
     "cases behind a lone brace": (
         r"c = \left\{ \begin{aligned} -\log h & \text{ if } y = 1 \\ "
@@ -398,3 +425,8 @@ def test_a_row_of_totals_is_no_example(last):
     rows = "".join(f"| {i} | {i} | {2 * i} |\n" for i in range(1, 5))
     table = f"| i | x | y |\n|---|---|---|\n{rows}{last}\n\n"
     assert symgd.check_text(table + r"$$\sum_i x_i y_i = 60$$").ok  # 2 + 8 + 18 + 32
+
+
+def test_an_example_may_equal_the_sum_of_the_others():
+    rows = "".join(f"| {x} | {2 * x} |\n" for x in range(4))
+    assert symgd.check_text(f"| x | y |\n|---|---|\n{rows}\n$$\\sum_i x_i = 6$$").ok

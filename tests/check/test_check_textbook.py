@@ -31,6 +31,10 @@ HARMLESS = {
     "a minus for both": r"J = -\sum_i y_i \log h_i + (1 - y_i) \log(1 - h_i)",
     "a likelihood": r"L = y \log p + (1 - y) \log(1 - p)",
     "a convolution": r"g(x) = \sum_y f(x - y) h(y)",
+    "a density's slope": r"D[p|\mu] = \frac{1}{\sqrt{2 \pi} \sigma^3} (x - \mu) " + BELL,
+    "a half-normal": r"p(x) = \frac{2}{\sqrt{2 \pi} \sigma} " + BELL,
+    "a loss of the residual": r"f(r) = r^2; J = \sum_i f(a_i - y_i); D[J|a_i] = 2 (a_i - y_i)",
+    "a log-loss in the score": r"loss = y \log(1 + e^{-z}) + (1 - y) \log(1 + e^z)",
     "a starting point": r"x_0 = 0",
 }
 

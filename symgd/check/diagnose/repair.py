@@ -36,6 +36,7 @@ from symgd.check.verdicts.trial import Attempt, Tester
 MISTAKES = ("sign", "factor", "index", "missing-term", "missing-factor", "shape", "other")
 _MOST_PARTS = 400  # of a formula that is searched
 _LIKELIEST = 6  # pieces that are tried before 1 - h and its like
+_READINGS_OF_LIKELY = 5  # the commonest slip is also tried under other readings
 _LARGEST_FRACTION = 12  # a coefficient such as 37/5 explains nothing
 
 
@@ -68,8 +69,9 @@ class Repairer:
                 return answer
         return None
 
-    def fits(self, tree: Node) -> bool:
+    def fits(self, tree: Node, is_likely: bool = False) -> bool:
         budget = 1 if self.attempt.reading and not self.attempt.pins else 2
+        budget = _READINGS_OF_LIKELY if is_likely else budget
         return (
             self.tester.retry(replace(self.question, right=tree), self.attempt, budget) is not None
         )
@@ -79,7 +81,7 @@ class Repairer:
         tried = {self.tree}
         for mistake, kind, most in self._edits():
             for edit in _distinct(kind, tried, most) if mistake in wanted else ():
-                if self.fits(edit.tree):
+                if self.fits(edit.tree, edit.is_whole and edit.mistake == "sign"):
                     return edit
         return None
 

@@ -139,7 +139,9 @@ class Facts:
             inner = likeliest(node.args[0]) if node.kind in ("diff", "gradient") else node
             if inner is not node and (head := head_symbol(inner)):
                 self.differentiated.add(head.name)
-            if node.kind in ("diff", "d") and (variable := head_symbol(node.args[-1])):
+            if node.kind == "diff" and node.args[1].kind == "pow":  # by σ²
+                self.parameters |= node.args[1].names() & {"σ"}
+            elif node.kind in ("diff", "d") and (variable := head_symbol(node.args[-1])):
                 is_formal = (head_symbol(inner) or inner).name in ("σ", "g", "sigmoid")
                 self.parameters.update([] if is_formal else [variable.name])
             elif node.kind == "gradient" and inner.kind == "call" and len(inner.args) == 2:

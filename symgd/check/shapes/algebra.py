@@ -102,8 +102,15 @@ def _chained(left: Term, right: Term, key: Key, choices: Choices) -> Term | None
         return None if bool(left.shape[0]) != bool(right.shape[0]) else _outer(left, right)
     if len(shared) != 1 or (left.rank == right.rank and is_same(*right.shape)):
         return None
-    left = left if is_same(left.shape[1], shared[0]) else transposed(left)
-    return matmul(left, right if is_same(right.shape[0], shared[0]) else transposed(right))
+    fits = is_same(left.shape[1], shared[0]), is_same(right.shape[0], shared[0])
+    turned = [term for term, is_fit in zip((left, right), fits, strict=True) if not is_fit]
+    if any(term.rank == 2 and not _has_derivative(term) for term in turned):
+        return None  # but a matrix that is written out needs its transpose
+    return matmul(left if fits[0] else transposed(left), right if fits[1] else transposed(right))
+
+
+def _has_derivative(term: Term) -> bool:
+    return term.op == "diff" or any(map(_has_derivative, term.args))
 
 
 def _outer(left: Term, right: Term) -> Term:

@@ -127,6 +127,14 @@ CASES = {
         r"D[L|\sigma^2] = 0; \hat\sigma^2 = \frac1N \sum_{n=1}^N (y_n - \hat\mu)^2",
         "correct",
     ),
+    "a step that is always zero": (
+        r"E = (y - \hat y)^2; \hat y = y; b := b - \eta (y - \hat y)",
+        "unchecked",
+    ),
+    "descent does not climb a likelihood's letter": (
+        r"% Gradient descent repeats; w := w + \alpha \nabla_w \ell(w)",
+        "unchecked",
+    ),
     # Layouts
     "cases behind a lone brace": (
         r"c = \left\{ \begin{aligned} -\log h & \text{ if } y = 1 \\ "

@@ -28,6 +28,7 @@ from symgd.check.verdicts.special_cases import Surroundings
 from symgd.check.verdicts.trial import Finding, Tester
 
 _HESSIAN = Node("symbol", name="H")
+_IDLE = Claim(UNCHECKED, "this step is zero as symgd reads it. Check which names are data")
 _NEWTON = Claim(CORRECT, "Newton's step")
 _NEWTON_ADDED = Claim(
     WRONG, "Newton's step is subtracted, for a maximum as for a minimum", mistake="sign"
@@ -83,6 +84,10 @@ class UpdateJudge:
                 question, left=total(parameter, step if is_uphill else negated(step)), right=value
             )
             finding = self.tester.test(asked, is_thorough=first is None)
+            if self._is_idle(parameter, finding):
+                if not finding.is_refuted:
+                    return _IDLE
+                finding = replace(finding, success=None)
             claim = confirm(self.tester, finding, near) or self._rescaled(
                 parameter, finding, near, bool(named) and _is_one_term(value), sense
             )
@@ -114,6 +119,13 @@ class UpdateJudge:
                 UNCHECKED, f"found no loss that depends on {latex(parameter)}. Give its formula"
             )
         return claim
+
+    def _is_idle(self, parameter: Node, finding: Finding) -> bool:
+        """Any rule holds under a reading in which both its step and the gradient are zero."""
+        question = finding.question
+        if finding.success is None or (question.right.has(*DERIVATIVES) and not finding.attempts):
+            return False
+        return self.tester.retry(replace(question, left=parameter), finding.success) is not None
 
     def _named_losses(self, value: Node, parameter: Node) -> list[Node]:
         """The loss whose derivative the rule itself writes."""
@@ -158,7 +170,9 @@ class UpdateJudge:
     def _is_written_uphill(self, value: Node, loss: Node, near: Surroundings) -> bool:
         """With nothing to go by but the page, ascent needs a word for it or a likelihood's name."""
         is_added = likeliest(value).kind == "add" and likeliest(value).args[-1].kind != "neg"
-        return is_added and (bool(cues.ASCENT.search(near.prose)) or loss.name in ("ℓ", "l", "log"))
+        is_cued = bool(cues.ASCENT.search(near.prose)) or loss.name in ("ℓ", "l", "log")
+        is_denied = cues.DESCENT.search(near.prose) and not cues.CLIMBING.search(near.prose)
+        return is_added and is_cued and not is_denied
 
     def _is_same_model(self, nearest: Node, other: Node) -> bool:
         return inputs(self.tester, nearest) - notation.COUNTS <= inputs(self.tester, other)

@@ -135,6 +135,23 @@ CASES = {
         r"% Gradient descent repeats; w := w + \alpha \nabla_w \ell(w)",
         "unchecked",
     ),
+    "a model's residual is not zero": (
+        r"t = w_0 + w_1 x; L = \sum_n (t_n - w_0 - w_1 x_n)^2;"
+        r"D[L|w_0] = \sum_n D[|w_0] (t_n - w_0 - w_1 x_n)^2 = \sum_n 2 (t_n - w_0 - w_1 x_n)",
+        "correct wrong",
+    ),
+    "equal entries define nothing": (
+        r"L = \sum_i y_i \log p_i; p_i = p_j; D[L|p_j] = y_j / p_k",
+        "wrong",
+    ),
+    "a derivative reaches over a product": (
+        r"\frac{\partial}{\partial w} (Xw - y)^T (Xw - y) = X^T (Xw - y)",
+        "wrong",
+    ),
+    "ascent does not descend": (
+        r"% Gradient ascent is; w := w - \alpha \nabla_w \ell",
+        "unchecked",
+    ),
     # Layouts
     "cases behind a lone brace": (
         r"c = \left\{ \begin{aligned} -\log h & \text{ if } y = 1 \\ "

@@ -58,6 +58,7 @@ class ChainJudge:
         needs_repair: bool = False,
     ) -> list[Claim]:
         sides = [side for side in sides if side.tree != DOTS]  # steps that are left out
+        sides[:1] = [replace(side, tree=_reaching_far(side.tree)) for side in sides[:1]]
         claims: list[Claim] = []
         readable = [side.tree for side in sides[:1] if side.tree.kind != UNREADABLE]
         for at, side in enumerate(sides[1:], 1):
@@ -271,6 +272,14 @@ class ChainJudge:
                 message="this does not hold at the optimum. Say what it follows from",
             )
         return claim
+
+
+def _reaching_far(tree: Node) -> Node:
+    """A chain that opens with ∂/∂w u v is about all of u v, if v has w in it too."""
+    if tree.kind != "either" or tree.name or (whole := tree.args[0]).kind != "diff":
+        return tree
+    rests = (rest for other in tree.args[1:] if other.kind == "mul" for rest in other.args[1:])
+    return whole if any(whole.args[1].name in rest.names() for rest in rests) else tree
 
 
 def _is_qualified(claim: Claim) -> bool:

@@ -22,6 +22,7 @@ from symgd.check.tree import (
     ZERO,
     Node,
     head_symbol,
+    index_letters,
     layer_of,
     likeliest,
 )
@@ -120,7 +121,8 @@ class Definer:
         elif not found:
             return None
         elif self._is_circular(found[-1]):
-            return [] if len(sides) == 2 and self._is_unspecified(found[-1].body) else None
+            is_empty = _equates_entries(found[-1]) or self._is_unspecified(found[-1].body)
+            return [] if len(sides) == 2 and is_empty else None
         for definition in reversed(found):
             claim = self._take(definition, question, near)
             claims += [replace(claim, line=definition.line, cell=definition.cell)] if claim else []
@@ -184,6 +186,7 @@ class Definer:
         direct = [use for use in operands.symbols() if use.name == own.name]  # a^[L] has no L
         if direct:
             is_twin = own.args and all(use.args and use.args != own.args for use in direct)
+            is_twin = is_twin and not _equates_entries(definition)
             is_extended = is_loss_name(own.name) and self.scope.is_defined(own)  # J := J + λ‖w‖²
             is_other_layer = layer_of(own) and own not in definition.body.symbols()
             return not (is_twin or is_other_layer or is_extended)
@@ -308,6 +311,12 @@ class Definer:
         repairer = Repairer(self.tester, finding.question, best)
         is_near = old.section == new.section or repairer.find(["factor"]) is not None
         return is_near or self.tester.budget.is_spent
+
+
+def _equates_entries(definition: Definition) -> bool:
+    """p_i = p_j is a condition."""
+    is_same_name = (definition.body.kind, definition.body.name) == ("symbol", definition.name)
+    return is_same_name and bool(index_letters(definition.symbol))
 
 
 def _is_one_derivative(body: Node) -> bool:

@@ -160,7 +160,10 @@ class Tester:
                 if attempt.reading and valueless < _FEW_READINGS:
                     attempt.evaluate(question)
                     valueless += bool(attempt.reading) and attempt.comparison.holds is None
-                if attempt.comparison.holds and not _is_vacuous(attempt, question):
+                # A reading that makes both sides zero does not outweigh one that tells them apart.
+                is_evasive = attempt.comparison.is_zero and ZERO not in question.trees[:2]
+                is_vacuous = _is_vacuous(attempt, question) or (is_evasive and finding.is_refuted)
+                if attempt.comparison.holds and not is_vacuous:
                     attempt.doubts = [*attempt.program.doubts, *self._strains(attempt, question)]
                     assert attempt.reading
                     beyond = beyond or doubts_about(attempt.reading, question, attempt.comparison)

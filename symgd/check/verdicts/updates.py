@@ -123,9 +123,10 @@ class UpdateJudge:
     def _is_idle(self, parameter: Node, finding: Finding) -> bool:
         """Any rule holds under a reading in which both its step and the gradient are zero."""
         question = finding.question
-        if finding.success is None or (question.right.has(*DERIVATIVES) and not finding.attempts):
+        is_the_rule = question.right.has(*DERIVATIVES) and not _is_added(question.right)
+        if finding.success is None or (is_the_rule and not finding.attempts):
             return False
-        return self.tester.retry(replace(question, left=parameter), finding.success) is not None
+        return self.tester.retry(replace(question, right=parameter), finding.success) is not None
 
     def _named_losses(self, value: Node, parameter: Node) -> list[Node]:
         """The loss whose derivative the rule itself writes."""
@@ -169,10 +170,11 @@ class UpdateJudge:
 
     def _is_written_uphill(self, value: Node, loss: Node, near: Surroundings) -> bool:
         """With nothing to go by but the page, ascent needs a word for it or a likelihood's name."""
-        is_added = likeliest(value).kind == "add" and likeliest(value).args[-1].kind != "neg"
+        if loss.name in ("ℓ", "l") and cues.CLIMBING.search(near.prose):
+            return True
         is_cued = bool(cues.ASCENT.search(near.prose)) or loss.name in ("ℓ", "l", "log")
         is_denied = cues.DESCENT.search(near.prose) and not cues.CLIMBING.search(near.prose)
-        return is_added and is_cued and not is_denied
+        return _is_added(value) and is_cued and not is_denied
 
     def _is_same_model(self, nearest: Node, other: Node) -> bool:
         return inputs(self.tester, nearest) - notation.COUNTS <= inputs(self.tester, other)
@@ -262,6 +264,10 @@ def _as_root_finding(parameter: Node, value: Node, near: Surroundings) -> Claim 
     if parts[0].has("call") and parameter.name not in parts[0].names():
         return None
     return _NEWTON if is_subtracted else _NEWTON_ADDED
+
+
+def _is_added(value: Node) -> bool:
+    return likeliest(value).kind == "add" and likeliest(value).args[-1].kind != "neg"
 
 
 def _is_one_term(value: Node) -> bool:

@@ -152,6 +152,11 @@ CASES = {
         r"% Gradient ascent is; w := w - \alpha \nabla_w \ell",
         "unchecked",
     ),
+    "an index on the right only": (
+        r"D[J|\theta_j] = \sum_i r^{(i)} x^{(i)};"
+        r"\theta_j := \theta_j - \alpha \sum_i r^{(i)} x_k^{(i)}",
+        "unchecked unchecked",
+    ),
     # Layouts
     "cases behind a lone brace": (
         r"c = \left\{ \begin{aligned} -\log h & \text{ if } y = 1 \\ "

@@ -19,7 +19,7 @@ from symgd.check.scope.program import SHIFT, Program
 from symgd.check.shapes.examples import mark_examples
 from symgd.check.shapes.hints import Hints
 from symgd.check.shapes.reading import ClaimReader, Reading
-from symgd.check.tree import SUB, SUP, ZERO, Node, negated
+from symgd.check.tree import SUB, SUP, ZERO, Node, entry_letters, index_letters, negated
 from symgd.check.verdicts.compare import (
     Comparison,
     Question,
@@ -210,6 +210,8 @@ class Tester:
         count = self.facts.count_left_to_dw(question.left, question.right)
         if count and self.facts.has_mean_in_dz is False and count not in question.right.symbols():
             yield f"the slopes above are those of one example, so this needs 1/{count.name}"
+        for letter in _strays(question, attempt.program):
+            yield f"the index {letter} stands on the right only. Use that of the left side"
         for entry in _without_example(question.right):
             yield f"{latex(entry)} lacks the index of its example. Write it"
         for key in (*attempt.choices.open, *attempt.pins):
@@ -315,6 +317,16 @@ class Tester:
                 yield Attempt(hints, resolution, choices.departures, None, str(outcome), has_left)
             else:
                 yield Attempt(hints, resolution, choices.departures, outcome, choices=choices)
+
+
+def _strays(question: Question, program: Program) -> list[str]:
+    """The k of θ_j = … x_k, which is no entry of anything that the left side speaks of."""
+    if not set(entry_letters(question.left)) & set("jk"):
+        return []
+    known = Node("list", question.left, question.background, *question.conditions).names()
+    losses = (source.body for source in program.sources if not source.symbol.args)
+    known = known.union(*map(index_letters, losses))  # such as the true class
+    return [k for k in entry_letters(question.right) if k in "jk" and k not in known]
 
 
 def _without_example(tree: Node) -> Iterator[Node]:

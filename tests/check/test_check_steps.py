@@ -153,9 +153,13 @@ CASES = {
         "unchecked",
     ),
     "an index on the right only": (
-        r"D[J|\theta_j] = \sum_i r^{(i)} x^{(i)};"
-        r"\theta_j := \theta_j - \alpha \sum_i r^{(i)} x_k^{(i)}",
-        "unchecked unchecked",
+        r"\sum_c y_c = 1; (\sum_{c \ne j} y_c + y_j) p_j - y_j = p_k - y_j",
+        "correct unchecked",
+    ),
+    "a look ahead is no step of its own": (
+        r"v_t = \gamma v_{t-1} + \eta \nabla_\theta J(\theta); \theta = \theta - v_t;"
+        r"v_t = \gamma v_{t-1} + \eta \nabla_\theta J(\theta - \gamma v_{t-1})",
+        "correct correct unchecked",
     ),
     # Layouts
     "cases behind a lone brace": (

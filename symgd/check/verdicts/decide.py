@@ -134,7 +134,7 @@ def _convincing_edit(
     is_reparsed = any(key[0] == "either" for key in attempt.pins)
     if attempt.program.stand_ins or is_reparsed:
         edit = repairer.find(["factor"]) if is_result or attempt.reading else None
-        return edit if edit and (is_result or not edit.drops_term) else None
+        return edit if edit and not edit.drops_term else None
     if is_result:
         return repairer.find(MISTAKES if is_trusted else ["factor"])
     # It may be no identity at all, and a loose edit does not show that it is.

@@ -65,7 +65,7 @@ class Moments:
 
     def _is_parameter(self, update: Update, derivatives: list[Node]) -> bool:
         name = update.parameter.name
-        is_variable = any(name in derivative.names() for derivative in derivatives)
+        is_variable = any(name in derivative.args[-1].names() for derivative in derivatives)
         if is_variable or name in notation.WEIGHTS:
             return True
         return any(is_loss_name(loss.name) for loss in losses(self.tester, update.parameter))
@@ -98,6 +98,8 @@ class Moments:
         rates = [name for name in _rates(rule) if np.isclose(abs(gain), _value(name, {}))]
         has_rate = bool(rates) and orders == [1] and not np.isclose(gain, 1 - memory)
         self.means[head] = _Moment(derivative, orders[0], memory, gain, has_rate)
+        if head.name in derivative.names():
+            return Claim(UNCHECKED, "symgd does not judge the point that Nesterov's rule looks at")
         if has_rate or np.isclose(gain, 1 - memory) or np.isclose(gain, 1):
             return Claim(CORRECT)
         return Claim(

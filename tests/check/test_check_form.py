@@ -1,6 +1,10 @@
 """Slips that show with no definition at all. A note holds ⟦right¦wrong⟧."""
 
+from itertools import pairwise
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from shorthand import claims, right_and_wrong, verdicts
 
 SLIPS = {
@@ -74,3 +78,15 @@ def test_a_quotient_is_judged_for_any_function(note):
 def test_a_quotient_must_move_its_own_variable():
     note = r"D[J|w] \approx \frac{J(w, b + \epsilon) - J(w, b)}{\epsilon}"
     assert verdicts(note) == "unchecked"
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from("aspqrz"), min_size=2, max_size=4, unique=True), st.data())
+def test_a_chain_rule_in_any_order_cancels(inner, data):
+    links = list(pairwise(["L", *inner, "w"]))
+    at = data.draw(st.integers(1, len(links) - 1))
+    broken = [*links[:at], (links[at - 1][0], links[at][1]), *links[at + 1 :]]
+    for factors, is_slip in ((links, False), (broken, True)):
+        shuffled = data.draw(st.permutations(factors))
+        note = "D[L|w] = " + " ".join(f"D[{of}|{by}]" for of, by in shuffled)
+        assert (verdicts(note) == "wrong") == is_slip

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from symgd.check.report import CORRECT, WRONG, Claim
 from symgd.check.scope.definitions import Definition
-from symgd.check.tree import LAYER, OBJECTIVE, Node, index, layer_of, negated, symbol
+from symgd.check.tree import LAYER, OBJECTIVE, Node, index, is_numeric, layer_of, negated, symbol
 from symgd.check.verdicts.compare import Question
 from symgd.check.verdicts.decide import accuse, confirm
 from symgd.check.verdicts.losses import losses
@@ -24,22 +24,29 @@ def judge_delta(
     The step from one layer to the next holds for any multiple, so only the last layer's rule
     settles what δ is. The later lines are then claims about it.
     """
-    if rule.name != "δ" or layer_of(rule.symbol) is None:
+    if rule.name != "δ" or (layer := layer_of(rule.symbol)) is None:
         return None
     is_recursive = "δ" in rule.body.names()
+    is_numbered = is_numeric(layer)  # so the rule is a formula that numbers may be put into
     findings = []
     for meaning in _meanings(tester, rule, "za" if is_recursive else "z"):
         left, right = (_spelled_out(side, meaning) for side in (rule.head, rule.body))
         findings.append(tester.test(replace(question, left=left, right=right)))
         claim = confirm(tester, findings[-1], near)
         if claim and claim.verdict == CORRECT:
-            if not (is_recursive and _has_start(tester)):
+            if is_numbered:
+                tester.scope.define(rule)
+            elif not (is_recursive and _has_start(tester)):
                 tester.scope.define(replace(rule, head=_ANY_DELTA, body=meaning))
             return claim
     if not (findings and is_recursive):
         return None
     claim = accuse(tester, findings[0], near, needs_repair=True)
-    return replace(claim, correction=None) if claim.verdict == WRONG else None
+    if claim.verdict != WRONG:
+        return None
+    if is_numbered:  # later lines are about what it should be
+        tester.scope.define(replace(rule, body=findings[0].question.left))
+    return replace(claim, correction=None)
 
 
 def _meanings(tester: Tester, rule: Definition, letters: str) -> list[Node]:

@@ -66,7 +66,8 @@ def growth() -> None:
 
 
 def score(folder: Path) -> None:
-    notes = sorted(p for p in folder.rglob("*") if p.suffix in (".md", ".tex", ".ipynb"))
+    suffixes = (".md", ".qmd", ".Rmd", ".tex", ".ipynb")
+    notes = sorted(p for p in folder.rglob("*") if p.suffix in suffixes)
     labels = {}
     if (table := folder / "expected.tsv").exists():
         with table.open(encoding="utf-8") as rows:

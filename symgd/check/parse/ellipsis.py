@@ -17,6 +17,10 @@ def fill_dots(terms: list[Node], kind: str) -> list[Node]:
     for at in reversed(range(1, len(terms) - 3)):
         is_typical = terms[at + 1].kind != "number"  # a term in mid-run, and not a one-hot 1
         if _is_dots(terms[at]) and _is_dots(terms[at + 2]) and is_typical:
+            if kind == "sum":
+                _check_sign(terms[at], terms[at + 1])
+                if not any(_is_like(terms[at + 1], terms[end]) for end in (at - 1, at + 3)):
+                    raise Unreadable("the term between '…' and '…' is unlike the others. Check it")
             terms = terms[:at] + terms[at + 2 :]
             break
     filled: list[Node] = []
@@ -30,7 +34,10 @@ def fill_dots(terms: list[Node], kind: str) -> list[Node]:
             raise Unreadable("'…' needs a term before it")
         else:
             last = _after_dots(term) or next(pending, None)
-            if filled[1:] and not (last and _changes(previous, last)):
+            is_open = filled[1:] and not (last and _changes(previous, last))
+            if kind == "sum":
+                _check_sign(term, previous if is_open or not last else last)
+            if is_open:
                 filled += [_open_run(filled[-2], previous, kind), *filter(None, [last])]
             else:
                 filled.append(_run(previous, last, kind))
@@ -42,6 +49,18 @@ def _is_dots(term: Node) -> bool:
     if term.kind in ("neg", "list", "mul"):
         return all(map(_is_dots, term.args))
     return term == DOTS
+
+
+def _check_sign(dots: Node, typical: Node) -> None:
+    if (dots.kind == "neg") != (typical.kind == "neg"):
+        raise Unreadable("the sign changes across '…'. Check it, or write the terms as a sum")
+
+
+def _is_like(typical: Node, other: Node) -> bool:
+    """Whether two terms differ in their counters alone."""
+    for counter, value in _changes(typical, other):
+        typical = typical.replace(counter, value)
+    return typical == other
 
 
 def _after_dots(term: Node) -> Node | None:

@@ -57,3 +57,21 @@ def test_what_holds_for_some_function_is_not_accused():
     note = NETWORKS["any loss"].replace("S", "f")
     assert verdicts(note + r"D[a^l|z^l] = a^l (1 - a^l)") == "unchecked"
     assert verdicts(note + r"D[C|w^l] = \frac1m \delta^l (a^{l-1})^T") == "unchecked"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [r"(a^L + y) \odot S'(z^L)", r"(a^L - y) \odot S(z^L)", r"(a^L - y) \odot S'(a^L)", "a^L - y"],
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_right_step_between_layers_does_not_vouch_for_the_last_layer(start, order):
+    rules = [rf"\delta^L = {start}", r"\delta^l = ((w^{l+1})^T \delta^{l+1}) \odot S'(z^l)"]
+    note = FORWARD + r"C = \frac12 \|a^L - y\|^2;" + ";".join(rules[::order])
+    assert verdicts(note.replace("S", r"\sigma")).split()[::order] == ["unchecked", "correct"]
+
+
+def test_another_delta_is_judged_by_the_line_that_uses_it():
+    note = FORWARD + r"C = \frac12 \|a^L - y\|^2; \delta^L = 2 (a^L - y) \odot S'(z^L);"
+    note = note.replace("S", r"\sigma")
+    assert verdicts(note + r"D[C|b^L] = \delta^L / 2") == "correct"
+    assert verdicts(note + r"D[C|b^L] = \delta^L") == "wrong"

@@ -208,8 +208,9 @@ class Definer:
         earlier = self.scope.candidates(definition.symbol)
         is_derivative = any(_is_one_derivative(d.body) for d in (definition, *earlier))
         claim = None if is_derivative else judge_delta(self.tester, definition, question, near)
-        if claim:
+        if claim and claim.verdict != UNCHECKED:
             return claim
+        doubt, claim = claim, None
         names = definition.body.names()
         is_probability = names and all(name.startswith("P(") for name in names)
         if earlier and is_probability and definition.name in notation.MODELS:
@@ -232,6 +233,8 @@ class Definer:
             return Claim(WRONG, f"{name} is a mean, so this lacks 1/n", mistake="factor")
         elif not question.conditions:
             claim = self.results.judge(definition, question, near)
+        if doubt and not claim:
+            self.results.pending.append((definition, doubt))
         self.scope.define(definition)
         return claim
 

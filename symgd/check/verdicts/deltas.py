@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from symgd.check.report import CORRECT, WRONG, Claim
+from symgd.check.printing import latex
+from symgd.check.report import CORRECT, UNCHECKED, WRONG, Claim
 from symgd.check.scope.definitions import Definition
 from symgd.check.tree import LAYER, OBJECTIVE, Node, index, is_numeric, layer_of, negated, symbol
 from symgd.check.verdicts.compare import Question
@@ -19,10 +20,11 @@ _ANY_DELTA = symbol("δ", index(symbol("l"), LAYER))
 def judge_delta(
     tester: Tester, rule: Definition, question: Question, near: Surroundings
 ) -> Claim | None:
-    """A rule that holds for ∂J/∂z, its negative or ∂J/∂a shows that δ is that. None if none does.
+    """A rule that holds for ∂J/∂z, its negative or ∂J/∂a shows that δ is that.
 
     The step from one layer to the next holds for any multiple, so only the last layer's rule
-    settles what δ is. The later lines are then claims about it.
+    settles what δ is. The later lines are then claims about it. Any other rule is a
+    definition. That gives None, or an unchecked claim that lapses once a line uses the rule.
     """
     if rule.name != "δ" or (layer := layer_of(rule.symbol)) is None:
         return None
@@ -39,14 +41,27 @@ def judge_delta(
             elif not (is_recursive and _has_start(tester)):
                 tester.scope.define(replace(rule, head=_ANY_DELTA, body=meaning))
             return claim
-    if not (findings and is_recursive):
+    if not findings:
         return None
+    if not is_recursive:
+        return _unconfirmed_start(tester, rule)
     claim = accuse(tester, findings[0], near, needs_repair=True)
     if claim.verdict != WRONG:
         return None
     if is_numbered:  # later lines are about what it should be
         tester.scope.define(replace(rule, body=findings[0].question.left))
     return replace(claim, correction=None)
+
+
+def _unconfirmed_start(tester: Tester, rule: Definition) -> Claim | None:
+    """The steps between layers would pass whatever this is, so it must not pass in silence."""
+    if not (found := losses(tester)):
+        return None  # the rule is all that the page says of its loss
+    return Claim(
+        UNCHECKED,
+        f"cannot confirm that {latex(rule.symbol)} is the derivative of {latex(found[0])} by z, "
+        "and no checked line uses it. Check it, or say which derivative δ is",
+    )
 
 
 def _meanings(tester: Tester, rule: Definition, letters: str) -> list[Node]:

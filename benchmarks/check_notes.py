@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 import symgd
+from symgd.check.extract.files import notes_in
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -66,8 +67,7 @@ def growth() -> None:
 
 
 def score(folder: Path) -> None:
-    suffixes = (".md", ".qmd", ".Rmd", ".tex", ".ipynb")
-    notes = sorted(p for p in folder.rglob("*") if p.suffix in suffixes)
+    notes = notes_in(folder)
     labels = {}
     if (table := folder / "expected.tsv").exists():
         with table.open(encoding="utf-8") as rows:

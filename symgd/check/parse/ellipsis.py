@@ -14,15 +14,7 @@ def fill_dots(terms: list[Node], kind: str) -> list[Node]:
     """Replace each "…" and the term after it by a sum, product or run that ends in that term."""
     if kind == "prod" and terms[:1] == [DOTS]:
         return terms  # the sum around it has lost a plus sign
-    for at in reversed(range(1, len(terms) - 3)):
-        is_typical = terms[at + 1].kind != "number"  # a term in mid-run, and not a one-hot 1
-        if _is_dots(terms[at]) and _is_dots(terms[at + 2]) and is_typical:
-            if kind == "sum":
-                _check_sign(terms[at], terms[at + 1])
-                if not any(_is_like(terms[at + 1], terms[end]) for end in (at - 1, at + 3)):
-                    raise Unreadable("the term between '…' and '…' is unlike the others. Check it")
-            terms = terms[:at] + terms[at + 2 :]
-            break
+    terms = _without_typical_term(terms, kind)
     filled: list[Node] = []
     previous = None
     pending = iter(terms)
@@ -43,6 +35,20 @@ def fill_dots(terms: list[Node], kind: str) -> list[Node]:
                 filled.append(_run(previous, last, kind))
             previous = last
     return filled
+
+
+def _without_typical_term(terms: list[Node], kind: str) -> list[Node]:
+    """`a_1 + … + a_j + … + a_n` is one run, of which a_j is only an example."""
+    for at in reversed(range(1, len(terms) - 3)):
+        first, dots, typical, more_dots, last = terms[at - 1 : at + 4]
+        if typical.kind == "number" or not (_is_dots(dots) and _is_dots(more_dots)):
+            continue  # a number there is a one-hot 1
+        if kind == "sum":
+            _check_sign(dots, typical)
+            if not (_is_like(typical, first) or _is_like(typical, last)):
+                raise Unreadable("the term between '…' and '…' is unlike the others. Check it")
+        return terms[:at] + terms[at + 2 :]
+    return terms
 
 
 def _is_dots(term: Node) -> bool:

@@ -207,10 +207,10 @@ class Definer:
         """Add a definition. Returns a verdict if it also claims something."""
         earlier = self.scope.candidates(definition.symbol)
         is_derivative = any(_is_one_derivative(d.body) for d in (definition, *earlier))
-        claim = None if is_derivative else judge_delta(self.tester, definition, question, near)
-        if claim and claim.verdict != UNCHECKED:
-            return claim
-        doubt, claim = claim, None
+        as_delta = None if is_derivative else judge_delta(self.tester, definition, question, near)
+        if as_delta and as_delta.verdict != UNCHECKED:
+            return as_delta
+        claim = None
         names = definition.body.names()
         is_probability = names and all(name.startswith("P(") for name in names)
         if earlier and is_probability and definition.name in notation.MODELS:
@@ -233,8 +233,8 @@ class Definer:
             return Claim(WRONG, f"{name} is a mean, so this lacks 1/n", mistake="factor")
         elif not question.conditions:
             claim = self.results.judge(definition, question, near)
-        if doubt and not claim:
-            self.results.pending.append((definition, doubt))
+        if as_delta and not claim:
+            self.results.pending.append((definition, as_delta))
         self.scope.define(definition)
         return claim
 

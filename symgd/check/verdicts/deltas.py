@@ -30,8 +30,9 @@ def judge_delta(
         return None
     is_recursive = "δ" in rule.body.names()
     is_numbered = is_numeric(layer)  # so the rule is a formula that numbers may be put into
+    loss = next(iter(losses(tester)), OBJECTIVE)
     findings = []
-    for meaning in _meanings(tester, rule, "za" if is_recursive else "z"):
+    for meaning in _meanings(tester, rule, loss, "za" if is_recursive else "z"):
         left, right = (_spelled_out(side, meaning) for side in (rule.head, rule.body))
         findings.append(tester.test(replace(question, left=left, right=right)))
         claim = confirm(tester, findings[-1], near)
@@ -44,7 +45,7 @@ def judge_delta(
     if not findings:
         return None
     if not is_recursive:
-        return _unconfirmed_start(tester, rule)
+        return _unconfirmed_start(rule, loss)
     claim = accuse(tester, findings[0], near, needs_repair=True)
     if claim.verdict != WRONG:
         return None
@@ -53,20 +54,19 @@ def judge_delta(
     return replace(claim, correction=None)
 
 
-def _unconfirmed_start(tester: Tester, rule: Definition) -> Claim | None:
+def _unconfirmed_start(rule: Definition, loss: Node) -> Claim | None:
     """The steps between layers would pass whatever this is, so it must not pass in silence."""
-    if not (found := losses(tester)):
+    if loss == OBJECTIVE:
         return None  # the rule is all that the page says of its loss
     return Claim(
         UNCHECKED,
-        f"cannot confirm that {latex(rule.symbol)} is the derivative of {latex(found[0])} by z, "
+        f"cannot confirm that {latex(rule.symbol)} is the derivative of {latex(loss)} by z, "
         "and no checked line uses it. Check it, or say which derivative δ is",
     )
 
 
-def _meanings(tester: Tester, rule: Definition, letters: str) -> list[Node]:
+def _meanings(tester: Tester, rule: Definition, loss: Node, letters: str) -> list[Node]:
     names = (name for name in letters if tester.scope.is_defined(rule.symbol.renamed(name)))
-    loss = next(iter(losses(tester)), OBJECTIVE)
     slopes = [Node("diff", loss, symbol(name, *_ANY_DELTA.args)) for name in names]
     return [*slopes, *map(negated, slopes[:1])]
 
